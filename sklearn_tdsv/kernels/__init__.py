@@ -1,0 +1,1 @@
+"""Numba kernels: arrays in, arrays out. Callers validate; nothing here does."""
