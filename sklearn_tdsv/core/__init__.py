@@ -1,0 +1,1 @@
+"""Signal and model arithmetic as plain functions on arrays."""

@@ -1,0 +1,73 @@
+"""Where the speech and its pauses are, from frame energies."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.ndimage
+
+from sklearn_tdsv.core.spectra import Framing
+from sklearn_tdsv.kernels.signal import keep_utterance
+
+_CLICK_SECONDS = 0.08  # A burst shorter than this is a click, unless it is near speech.
+_NEAR_SECONDS = 0.16
+_FAINT_DB = 20  # A lone burst this far below the speech is a breath or the room.
+_DIGITAL_SILENCE_DB = 70  # Frames further down are padding, and say nothing of the noise.
+_ALWAYS_SPEECH_DB = 12
+_STEADY_DB = 4  # Noise, hum and tones rise less than this above their own floor.
+
+
+class Activity(NamedTuple):
+    """Frame levels in dB relative to the loudest speech, and which frames are speech."""
+
+    levels: np.ndarray
+    is_speech: np.ndarray
+    is_steady: bool
+
+
+def loudness_weights(framing: Framing) -> np.ndarray:
+    """Weigh spectrum bins for detection: no hum, and pre-emphasis undone above 1.5 kHz."""
+    frequencies = framing.frequencies
+    turn = np.exp(-2j * np.pi * np.maximum(frequencies, 1500) / framing.rate)
+    return (frequencies > 150) / np.abs(1 - framing.preemphasis * turn) ** 2
+
+
+def detect_speech(energies: np.ndarray, step_seconds: float, dynamic_range: float) -> Activity:
+    """Keep frames within `dynamic_range` dB of the speech and clear of the noise floor.
+
+    Levels are relative, so gain does not matter, and the peak is a running median, so a click
+    does not set it.
+    """
+    click_frames = max(1, round(_CLICK_SECONDS / step_seconds))
+    levels = 10 * np.log10(np.maximum(energies, 1e-30))
+    levels -= scipy.ndimage.median_filter(levels, click_frames | 1).max()
+    audible = levels[levels > -_DIGITAL_SILENCE_DB]
+    noise = float(np.partition(audible, len(audible) // 10)[len(audible) // 10])
+    threshold = max(-float(dynamic_range), min(0.75 * noise, -float(_ALWAYS_SPEECH_DB)))
+    is_speech = np.zeros(len(levels), bool)
+    near_frames = max(1, round(_NEAR_SECONDS / step_seconds))
+    keep_utterance(levels, threshold, -float(_FAINT_DB), near_frames, click_frames, is_speech)
+    if not is_speech.any():
+        is_speech = levels > -dynamic_range
+    return Activity(levels, is_speech, noise > -_STEADY_DB)
+
+
+def find_pauses(activity: Activity, step_seconds: float, n_pauses: int) -> np.ndarray:
+    """Return the frames at the `n_pauses` likeliest word boundaries, in order.
+
+    A boundary is the middle of a dip in level. Dips are ranked by their area, since the closure
+    of a stop can be as deep as a pause but is shorter.
+    """
+    from scipy.signal import find_peaks  # Slow to import, and seldom needed.
+
+    speech = np.flatnonzero(activity.is_speech)
+    levels = np.maximum(activity.levels[speech[0] : speech[-1] + 1], activity.levels[speech].min())
+    depth = -scipy.ndimage.gaussian_filter1d(levels, 0.03 / step_seconds)
+    _, dips = find_peaks(depth, prominence=0.5, width=1, rel_height=0.3)
+    best = np.argsort(-dips["prominences"] * dips["widths"], kind="stable")[:n_pauses]
+    middles = (dips["left_ips"] + dips["right_ips"])[best] / 2
+    # Words run together leave too few dips; cut the longest stretch in two.
+    cuts = np.sort([0.0, *middles, len(depth)])
+    while len(cuts) < n_pauses + 2:
+        longest = np.diff(cuts).argmax()
+        cuts = np.insert(cuts, longest + 1, (cuts[longest] + cuts[longest + 1]) / 2)
+    return speech[0] + cuts[1:-1].astype(int)

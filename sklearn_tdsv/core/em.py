@@ -1,0 +1,150 @@
+"""Train a mixture by EM, over frames in memory, on disk or on a Dask cluster."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_tdsv.core.gmm import Mixture, Statistics, maximize
+from sklearn_tdsv.core.parallel import map_pieces, offsets_of, split_by_cost
+
+_CHUNK = 8192  # Frames to a task. Fixed, so that sums do not depend on the number of threads.
+# Before any full pass: (frames per component, EM steps), each step on another random sample.
+_WARM_UP = ((30, 20), (100, 10), (300, 6))
+MAX_MAGNITUDE = 1e12  # A square over a variance must fit float32.
+
+
+def is_dask_array(X: Any) -> bool:
+    """Recognise a Dask array without importing Dask."""
+    return isinstance(X, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+class LocalFrames:
+    """The rows of some arrays, read a chunk at a time so that a memory map is never copied."""
+
+    def __init__(self, arrays: Sequence[np.ndarray], n_jobs: int | None) -> None:
+        slices = [a[start : start + _CHUNK] for a in arrays for start in range(0, len(a), _CHUNK)]
+        self._chunks = [slices[run] for run in split_by_cost(map(len, slices), _CHUNK)]
+        self._slices = slices
+        self._offsets = offsets_of(slices)
+        self.n_jobs = n_jobs
+        self.shape = (int(self._offsets[-1]), arrays[0].shape[1])
+
+    def reduce(self, function: Callable[[np.ndarray], Any], combine: Callable[..., Any]) -> Any:
+        """Apply `function` to each chunk and combine the results in order."""
+
+        def on_chunk(parts: list[np.ndarray]) -> Any:
+            joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
+            return function(np.ascontiguousarray(joined, np.float32))
+
+        return reduce(combine, map_pieces(on_chunk, self._chunks, self.n_jobs, local=True))
+
+    def subset(self, rows: np.ndarray) -> "LocalFrames":
+        """Copy the given sorted rows."""
+        return LocalFrames([self.take(rows)], self.n_jobs)
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Return the given sorted rows as an array."""
+        cuts = np.searchsorted(rows, self._offsets)
+        used = np.flatnonzero(np.diff(cuts))
+        return np.concatenate(
+            [self._slices[k][rows[cuts[k] : cuts[k + 1]] - self._offsets[k]] for k in used]
+        )
+
+
+def _reduce_block(function: Any, combine: Any, block: np.ndarray) -> list[Any]:
+    return [LocalFrames([block], n_jobs=1).reduce(function, combine)] if len(block) else []
+
+
+def _combine_all(combine: Any, parts: Iterable[list[Any]]) -> list[Any]:
+    results = [result for part in parts for result in part]
+    return [reduce(combine, results)] if results else []
+
+
+class DaskFrames:
+    """The rows of a Dask array. They stay on the workers; only statistics travel."""
+
+    def __init__(self, array: Any) -> None:
+        if np.isnan(array.shape).any():
+            array = array.compute_chunk_sizes()
+        self._array = array.rechunk({1: -1})
+        self._blocks = list(self._array.to_delayed().ravel())
+        self.shape = array.shape
+
+    def reduce(self, function: Callable[[np.ndarray], Any], combine: Callable[..., Any]) -> Any:
+        """Apply `function` where each block lives, and combine the results in a tree."""
+        from dask import delayed
+
+        parts = [delayed(partial(_reduce_block, function, combine))(b) for b in self._blocks]
+        while len(parts) > 1:
+            merge = delayed(partial(_combine_all, combine))
+            parts = [merge(parts[start : start + 8]) for start in range(0, len(parts), 8)]
+        return parts[0].compute()[0]
+
+    def subset(self, rows: np.ndarray) -> "DaskFrames":
+        """Select the given sorted rows, on the workers."""
+        return DaskFrames(self._array[rows])
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Fetch the given sorted rows."""
+        return self._array[rows].compute()
+
+
+Frames = LocalFrames | DaskFrames
+
+
+class Step(NamedTuple):
+    """The mixture after an EM step, and the mean log-likelihood before it."""
+
+    mixture: Mixture
+    log_likelihood: float
+
+
+def _moments(origin: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    if not -MAX_MAGNITUDE <= frames.min() <= frames.max() <= MAX_MAGNITUDE:
+        return np.full((2, len(origin)), np.nan)
+    shifted = frames - origin
+    return np.array([np.einsum("td->d", shifted), np.einsum("td,td->d", shifted, shifted)], float)
+
+
+def mean_and_variance(frames: Frames) -> tuple[np.ndarray, np.ndarray]:
+    """Return both by feature, in one pass; NaN if any value is not usable."""
+    origin = frames.take(np.zeros(1, int))[0].astype(np.float32)
+    mean, mean_square = frames.reduce(partial(_moments, origin), np.add) / frames.shape[0]
+    return origin + mean, np.maximum(mean_square - mean**2, 0)
+
+
+def em_step(mixture: Mixture, frames: Frames, floor: np.ndarray) -> Step:
+    """Run one E-step and one M-step."""
+    statistics = frames.reduce(mixture.statistics, Statistics.plus)
+    return Step(maximize(mixture, statistics, floor), statistics.log_likelihood / frames.shape[0])
+
+
+def sample_rows(frames: Frames, n_rows: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw distinct rows, sorted."""
+    return np.sort(rng.choice(frames.shape[0], n_rows, replace=False, shuffle=False))
+
+
+def warm_up(
+    mixture: Mixture, frames: Frames, floor: np.ndarray, rng: np.random.Generator
+) -> Mixture:
+    """Do the early, coarse EM steps on small samples, which is where k-means would stand."""
+    for per_component, n_steps in _WARM_UP:
+        n_rows = per_component * len(mixture.weights)
+        if 2 * n_rows > frames.shape[0]:
+            break
+        for _ in range(n_steps):
+            mixture = em_step(
+                mixture, frames.subset(sample_rows(frames, n_rows, rng)), floor
+            ).mixture
+    return mixture
+
+
+def em_steps(mixture: Mixture, frames: Frames, floor: np.ndarray) -> Iterator[Step]:
+    """Yield EM steps on all the frames, without end."""
+    while True:
+        step = em_step(mixture, frames, floor)
+        mixture = step.mixture
+        yield step

@@ -1,0 +1,126 @@
+"""Spread independent pieces of work over threads, or over an active joblib backend."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import joblib
+import numpy as np
+import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that it can be found.
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Result = TypeVar("Result")
+
+_lock = threading.Lock()
+_n_holders = 0
+_saved_threads: list[int] = []
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[int]:
+    """Keep BLAS on one thread, and yield how many it had.
+
+    Our matrices are too small to split, and one thread always rounds the same way. The limit is
+    process-wide, so the first holder sets it and the last restores it.
+    """
+    global _n_holders, _saved_threads
+    with _lock:
+        allowed = 1
+        if _n_holders == 0:
+            _saved_threads = [library.num_threads for library in _blas_libraries()]
+            allowed = min(_saved_threads, default=0) or joblib.cpu_count()
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+        _n_holders += 1
+    try:
+        yield allowed
+    finally:
+        with _lock:
+            _n_holders -= 1
+            if _n_holders == 0:
+                for library, n_threads in zip(_blas_libraries(), _saved_threads, strict=True):
+                    library.set_num_threads(n_threads)
+
+
+def _run_alone(function: Callable[[Piece], Result], piece: Piece) -> Result:
+    with single_threaded_blas():
+        return function(piece)
+
+
+def map_pieces(
+    function: Callable[[Piece], Result],
+    pieces: Sequence[Piece],
+    n_jobs: int | None,
+    *,
+    local: bool = False,
+) -> Iterator[Result]:
+    """Yield ``function(piece)`` for each piece, in order.
+
+    With ``n_jobs=None`` this takes the threads BLAS was allowed, which follows
+    ``OMP_NUM_THREADS``, threadpoolctl and the limits joblib gives its workers. A process or Dask
+    backend chosen with `joblib.parallel_config` gets the pieces, unless they are `local`.
+    """
+    backend, configured_jobs = joblib.parallel.get_active_backend(prefer="threads")
+    in_worker = bool(backend.nesting_level)
+    n_jobs = (None if in_worker else configured_jobs) if n_jobs is None else n_jobs
+    if not (local or in_worker or len(pieces) < 2 or getattr(backend, "supports_sharedmem", False)):
+        task = joblib.delayed(partial(_run_alone, function))
+        yield from joblib.Parallel(n_jobs=n_jobs or -1)(map(task, pieces))
+        return
+    with single_threaded_blas() as allowed:
+        if n_jobs is None:
+            n_jobs = 1 if in_worker else allowed
+        elif n_jobs < 0:
+            n_jobs += joblib.cpu_count() + 1
+        if min(n_jobs, len(pieces)) <= 1:
+            yield from map(function, pieces)
+        else:
+            # joblib's own threads poll for results every 10 ms, too slow for one EM step.
+            with ThreadPoolExecutor(n_jobs) as pool:
+                yield from pool.map(function, pieces)
+
+
+def split_by_cost(costs: Iterable[float], budget: float) -> list[slice]:
+    """Cut a sequence into consecutive runs that each cost about `budget`."""
+    starts, spent, n_items = [0], 0.0, 0
+    for n_items, cost in enumerate(costs, start=1):
+        if spent >= budget:
+            starts.append(n_items - 1)
+            spent = 0.0
+        spent += cost
+    return [slice(*ends) for ends in pairwise([*starts, n_items])] if n_items else []
+
+
+def map_items(
+    function: Callable[[Piece], Result],
+    items: Sequence[Piece],
+    n_jobs: int | None,
+    per_piece: int = 16,
+) -> list[Result]:
+    """Apply `function` to many small items, a few to a task."""
+    pieces = [items[start : start + per_piece] for start in range(0, len(items), per_piece)]
+    done = map_pieces(lambda piece: [function(item) for item in piece], pieces, n_jobs)
+    return [result for piece in done for result in piece]
+
+
+def offsets_of(parts: Iterable[Any]) -> np.ndarray:
+    """Return where each part starts once all are joined, and where the last one ends."""
+    return np.cumsum([0, *map(len, parts)])
+
+
+def group_positions(keys: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Return the distinct keys, sorted, and the positions at which each stands."""
+    order = np.argsort(keys, kind="stable")
+    ordered = keys[order]
+    starts = np.flatnonzero(np.concatenate([[len(keys) > 0], ordered[1:] != ordered[:-1]]))
+    return ordered[starts], [order[a:b] for a, b in pairwise([*starts.tolist(), len(keys)])]
