@@ -1,0 +1,1 @@
+"""Estimators, trials and scorers: validation and the scikit-learn protocol."""

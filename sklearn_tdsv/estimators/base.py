@@ -1,0 +1,90 @@
+"""Bases of the transformers whose output is a sequence of utterances, not a table."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from sklearn_tdsv.core.audio import (
+    AudioError,
+    Recording,
+    as_recording,
+    load_speech,
+    map_recordings,
+    sample_rate_of,
+)
+from sklearn_tdsv.estimators.parameters import N_JOBS, between
+from sklearn_tdsv.estimators.utterances import as_items
+
+LOWEST_RATE = 4000
+HIGHEST_DEFAULT_RATE = 16_000
+
+
+class SequenceTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """A transformer that `set_output` leaves alone, since a data frame would lose the frames."""
+
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """Do nothing, so that a Pipeline's `set_output` reaches its later steps.
+
+        Parameters
+        ----------
+        transform : str, default=None
+            Ignored.
+
+        Returns
+        -------
+        self
+        """
+        return self
+
+
+def as_recordings(X: Any, what: str = "X") -> list[Recording]:
+    """List a batch of audio."""
+    if getattr(getattr(X, "dtype", None), "kind", "O") in "fiu":
+        raise ValueError(f"{what} is a bare array; give a waveform as [(samples, sample_rate)].")
+    recordings = [as_recording(item) for item in as_items(X, what)]
+    if not recordings:
+        raise ValueError(f"{what} holds no recording.")
+    return recordings
+
+
+def _usable_rate(recording: Recording) -> int:
+    rate = sample_rate_of(recording)
+    if rate < LOWEST_RATE:
+        raise ValueError(f"is sampled at {rate} Hz; speech needs at least {LOWEST_RATE} Hz")
+    return rate
+
+
+class FrontEnd(SequenceTransformer):
+    """A transformer from audio, working at one sample rate."""
+
+    sample_rate: int | None
+    n_jobs: int | None
+    _parameter_constraints: dict = {
+        "sample_rate": [between(LOWEST_RATE, 192_000), None],
+        "n_jobs": N_JOBS,
+    }
+
+    def _choose_rate(self, recordings: list[Recording]) -> int:
+        if self.sample_rate:
+            return int(self.sample_rate)
+        try:
+            return min(HIGHEST_DEFAULT_RATE, *map_recordings(_usable_rate, recordings, n_jobs=1))
+        except AudioError as error:
+            in_headers = error
+        # Headers show only some faults. Decode everything, so that one error names them all.
+        map_recordings(
+            lambda item: len(self._load(item, min(_usable_rate(item), HIGHEST_DEFAULT_RATE))),
+            recordings,
+            self.n_jobs,
+        )
+        raise in_headers
+
+    def _load(self, recording: Recording, rate: int) -> np.ndarray:
+        return load_speech(recording, rate)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.string = True
+        return tags
