@@ -1,0 +1,1 @@
+"""`PassphraseVerifier`, its threshold and its file."""
