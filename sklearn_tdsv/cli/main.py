@@ -1,5 +1,6 @@
 """The entry point: every failure becomes one line and exit status 2."""
 
+import gc
 import logging
 import sys
 
@@ -44,3 +45,12 @@ def main(arguments: list[str] | None = None) -> None:
     finally:
         logger.removeHandler(handler)
     sys.exit(status or 0)
+
+
+def run() -> None:
+    """Be the whole process, with no time lost on collecting garbage during imports or at exit."""
+    gc.set_threshold(1_000_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

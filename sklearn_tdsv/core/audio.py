@@ -15,6 +15,7 @@ import soundfile
 import soxr
 
 from sklearn_tdsv.core.parallel import map_items
+from sklearn_tdsv.kernels.signal import remove_offset
 
 MAX_SECONDS = 2 * 3600
 MAX_CHANNELS = 32
@@ -249,7 +250,7 @@ def _mono_blocks(stream: _Stream, segment: tuple[float, float] | None) -> Iterat
         n_read += len(block)
         _check_limits(stream, n_read)
         # Full scale is 1. The bound admits floats that hold int32 values, and refuses NaN.
-        if block.size and not -(2.0**32) <= block.min() <= block.max() <= 2.0**32:
+        if not np.vdot(block, block) <= 2.0**64 * block.size:
             raise ValueError("holds samples that are NaN, infinite or far out of range")
         n_channels = block.shape[1]
         yield block[:, 0] if n_channels == 1 else block @ np.full(n_channels, 1 / n_channels, "f4")
@@ -295,8 +296,7 @@ def load_speech(recording: Recording, rate: int) -> np.ndarray:
     points = recording.sync_points
     if points and not (sorted(points) == list(points) and all(0 <= p <= seconds for p in points)):
         raise ValueError(f"has sync points {points}; they must rise within its {seconds:.2f} s")
-    samples -= samples[0]  # First, so that a constant signal becomes exactly zero.
-    samples -= samples.mean()
+    remove_offset(samples)
     return samples
 
 

@@ -12,7 +12,7 @@ from sklearn_tdsv.core.parallel import map_pieces, offsets_of, split_by_cost
 
 _CHUNK = 8192  # Frames to a task. Fixed, so that sums do not depend on the number of threads.
 # Before any full pass: (frames per component, EM steps), each step on another random sample.
-_WARM_UP = ((30, 20), (100, 10), (300, 6))
+_WARM_UP = ((30, 70), (100, 20), (300, 10))
 MAX_MAGNITUDE = 1e12  # A square over a variance must fit float32.
 
 
@@ -130,15 +130,20 @@ def sample_rows(frames: Frames, n_rows: int, rng: np.random.Generator) -> np.nda
 def warm_up(
     mixture: Mixture, frames: Frames, floor: np.ndarray, rng: np.random.Generator
 ) -> Mixture:
-    """Do the early, coarse EM steps on small samples, which is where k-means would stand."""
-    for per_component, n_steps in _WARM_UP:
-        n_rows = per_component * len(mixture.weights)
-        if 2 * n_rows > frames.shape[0]:
+    """Do the early, coarse EM steps on small samples, which is where k-means would stand.
+
+    In the first stage all components share their weight and variances: a soft k-means.
+    """
+    n_components = len(mixture.weights)
+    for stage, (per_component, n_steps) in enumerate(_WARM_UP):
+        if 2 * per_component * n_components > frames.shape[0]:
             break
         for _ in range(n_steps):
-            mixture = em_step(
-                mixture, frames.subset(sample_rows(frames, n_rows, rng)), floor
-            ).mixture
+            sample = frames.subset(sample_rows(frames, per_component * n_components, rng))
+            mixture = em_step(mixture, sample, floor).mixture
+            if stage == 0:
+                shared = np.tile(mixture.weights @ mixture.variances, (n_components, 1))
+                mixture = Mixture(np.full(n_components, 1 / n_components), mixture.means, shared)
     return mixture
 
 

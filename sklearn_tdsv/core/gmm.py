@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tdsv.kernels.lanes import padded
-from sklearn_tdsv.kernels.mixture import BLOCK, accumulate, log_joint, select_top
+from sklearn_tdsv.kernels.mixture import BLOCK, SPAN, accumulate, expand, select_top
 
 _EMPTY = 1e-3  # A component that holds less than this much of one frame is started afresh.
 _MAP_VARIANCE_FLOOR = 0.01  # As a share of the prior's variance.
@@ -75,34 +75,27 @@ class Mixture:
 
     @cached_property
     def exponents(self) -> np.ndarray:
-        """The coefficients as the kernels take them: float32, in padded columns."""
-        n_components, width = self.own_coefficients.shape
-        table = np.zeros((padded(width), n_components), np.float32)
-        table[:width] = self.own_coefficients.T
-        return table
+        """The coefficients as the kernels take them."""
+        return self.own_coefficients.astype(np.float32)
 
     def statistics(
-        self, frames: np.ndarray, log_likelihood: np.ndarray | None = None
+        self, frames: np.ndarray, log_likelihood: np.ndarray | None = None, *, squares: bool = True
     ) -> Statistics:
         """Run the E-step; `log_likelihood`, if given, receives the value of each frame."""
         if log_likelihood is None:
             log_likelihood = np.empty(len(frames), np.float32)
-        totals = np.zeros(self.exponents.shape[::-1])
-        accumulate(frames, self.centre, self.exponents, totals, log_likelihood)
         split = 1 + frames.shape[1]
-        return Statistics(
-            totals[:, 0],
-            totals[:, 1:split],
-            totals[:, split : 2 * split - 1],
-            float(log_likelihood.sum(dtype=np.float64)),
-        )
+        width = 2 * split - 1 if squares else split
+        totals = np.zeros((len(self.weights), -(-width // SPAN) * SPAN))
+        accumulate(frames, self.centre, self.exponents, totals, log_likelihood)
+        summed = float(log_likelihood.sum(dtype=np.float64))
+        return Statistics(totals[:, 0], totals[:, 1:split], totals[:, split:width], summed)
 
     def log_densities(self, frames: np.ndarray) -> np.ndarray:
         """Return log(weight * density), as (n_frames, n_components)."""
-        expanded = np.zeros((len(frames), len(self.exponents)), np.float32)
-        densities = np.empty((len(frames), len(self.weights)), np.float32)
-        log_joint(frames, self.centre, self.exponents, expanded, densities)
-        return densities
+        expanded = np.empty((len(frames), self.exponents.shape[1]), np.float32)
+        expand(frames, self.centre, expanded)
+        return expanded @ self.exponents.T
 
     def fill_top(
         self, frames: np.ndarray, components: np.ndarray, log_posteriors: np.ndarray
@@ -148,7 +141,7 @@ def adapt(
     variances: bool = False,
 ) -> Mixture:
     """MAP-adapt the means, and the rest on request (Reynolds, Quatieri and Dunn 2000)."""
-    seen = ubm.statistics(np.concatenate(utterances))
+    seen = ubm.statistics(np.concatenate(utterances), squares=variances)
     prior_means = ubm.means - ubm.centre
     mass = (seen.counts + relevance)[:, None]
     means = (seen.sums + relevance * prior_means) / mass

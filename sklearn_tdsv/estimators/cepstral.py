@@ -20,7 +20,7 @@ from sklearn_tdsv.estimators.parameters import (
 )
 from sklearn_tdsv.estimators.utterances import Utterance
 
-_NO_ENERGY = np.finfo(float).eps  # Stands in for zero, as in python_speech_features.
+_NO_ENERGY = float(np.finfo(float).eps)  # Stands in for zero, as in python_speech_features.
 
 
 class CepstralFeatures(FrontEnd):
@@ -239,7 +239,7 @@ class CepstralFeatures(FrontEnd):
 
     def _load(self, recording: Recording, rate: int) -> np.ndarray:
         samples = super()._load(recording, rate)
-        if not samples.any():
+        if not np.vdot(samples, samples):
             raise ValueError("is silent")
         return samples
 
@@ -254,7 +254,7 @@ class CepstralFeatures(FrontEnd):
 
     def _utterance(self, recording: Recording) -> Utterance:
         energies = self._energies(recording)
-        logs = np.log(np.where(energies > 0, energies, _NO_ENERGY.astype(np.float32)))
+        logs = np.log(np.maximum(energies, _NO_ENERGY))
         static = logs[:, :-2] @ dct_matrix(logs.shape[1] - 2, self.n_cepstra + 1)
         static[:, 0] = logs[:, -2]
         static = np.ascontiguousarray(static[:, 0 if self.log_energy else 1 :])

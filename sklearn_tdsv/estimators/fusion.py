@@ -1,10 +1,12 @@
 """Mporas's fusion: cluster the score vectors, then classify within each cluster."""
 
 import warnings
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logit
+from scipy.optimize import brentq
+from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
@@ -59,16 +61,25 @@ class _Expert:
             self.classifier = classifier.fit(X[rows], y[rows])
         # A pure leaf claims certainty, but n trials support odds of n + 1 to 1 at most.
         self.least_probability = 1 / (max(weights.sum(), len(y)) + 2)
-        self.platt = None
+        self.platt, self.shift = None, 0.0
         if not hasattr(classifier, "predict_proba"):
             self.platt = _logistic().fit(classifier.decision_function(X)[:, None], y, weights)
+
+    def shifted(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Self:
+        """Return a copy whose log-odds move as far as these trials support (prior: one nat)."""
+        log_odds, twin = self.log_odds(X), copy(self)
+        reach = weights.sum() + 1
+        twin.shift = brentq(
+            lambda shift: weights @ (y - expit(log_odds + shift)) - shift, -reach, reach
+        )
+        return twin
 
     def log_odds(self, X: np.ndarray) -> np.ndarray:
         if self.platt is not None:
             return self.platt.decision_function(self.classifier.decision_function(X)[:, None])
         final = self.classifier[-1] if isinstance(self.classifier, Pipeline) else self.classifier
         if isinstance(final, LogisticRegression):
-            return self.classifier.decision_function(X)
+            return self.classifier.decision_function(X) + self.shift
         margin = self.least_probability
         return logit(margin + (1 - 2 * margin) * self.classifier.predict_proba(X)[:, 1])
 
@@ -78,8 +89,8 @@ class ClusteredScoreFusion(ScoreClassifier):
 
     Scores are standardised first. `decision_function` gives log-odds under the training set's
     share of targets, comparable across clusters. A cluster with under five trials of either
-    class is decided by a logistic regression on all the trials. A trial with a score further
-    outside the training range than that range is wide is never accepted.
+    class takes a logistic regression on all the trials, and fits only its offset. A trial with a
+    score further outside the training range than that range is wide is never accepted.
 
     Parameters
     ----------
@@ -169,7 +180,7 @@ class ClusteredScoreFusion(ScoreClassifier):
             own = cluster_of == cluster
             if np.bincount(y[own], minlength=2).min() < _LEAST_OF_EACH_CLASS:
                 overall = overall or _Expert(_logistic(), rows, y, weights, seed)
-                self._experts.append(overall)
+                self._experts.append(overall.shifted(rows[own], y[own], weights[own]))
                 continue
             classifier = (
                 _named(self.estimator, rows.shape[1], seed) if is_named else clone(self.estimator)
@@ -199,9 +210,7 @@ class ClusteredScoreFusion(ScoreClassifier):
         return ((self._centers**2).sum(axis=1) - 2 * rows @ self._centers.T).argmin(axis=1)
 
     def _log_odds(self, standardized: np.ndarray) -> np.ndarray:
-        expert_of = np.array([self._experts.index(expert) for expert in self._experts])[
-            self._nearest(standardized)
-        ]
+        expert_of = self._nearest(standardized)
         log_odds = np.empty(len(standardized))
         for number in np.unique(expert_of):
             log_odds[expert_of == number] = self._experts[number].log_odds(

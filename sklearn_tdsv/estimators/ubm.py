@@ -47,7 +47,7 @@ class UBMTransformer(SequenceTransformer):
     max_iter : int, default=100
         Most EM passes over all the frames. Steps on small samples come first, unless
         `means_init` is given.
-    tol : float, default=5e-3
+    tol : float, default=2e-3
         Stop once a pass gains less log-likelihood per frame than this. 0 runs all passes.
     variance_floor : float, default=1e-3
         The least variance, as a share of each feature's overall variance.
@@ -97,7 +97,7 @@ class UBMTransformer(SequenceTransformer):
         self,
         n_components: int = 256,
         max_iter: int = 100,
-        tol: float = 5e-3,
+        tol: float = 2e-3,
         *,
         variance_floor: float = 1e-3,
         n_top: int = DEFAULT_N_TOP,

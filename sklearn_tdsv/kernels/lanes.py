@@ -109,6 +109,17 @@ def total(_typing: Any, value: Any) -> Any:
     return types.float32(_lanes), emit
 
 
+@intrinsic
+def above(_typing: Any, value: Any, limit: Any) -> Any:
+    """Return a bit for each lane, set where `value` exceeds `limit`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(WIDTH))
+        return builder.zext(bits, ir.IntType(64))
+
+    return types.uint64(_lanes, _lanes), emit
+
+
 def _lane_by_lane(instruction: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_typing: Any, left: Any, right: Any) -> Any:

@@ -10,6 +10,7 @@ from numba import float32
 from sklearn_tdsv.kernels.elementary import exp, log
 from sklearn_tdsv.kernels.jit import helper, kernel
 from sklearn_tdsv.kernels.lanes import WIDTH, load, splat, store, total
+from sklearn_tdsv.kernels.mixture import expand
 from sklearn_tdsv.kernels.viterbi import decode, lattice_size
 
 
@@ -95,25 +96,14 @@ def score_claims(
     `ratios` is state weight over speaker weight, and a row of `state_cuts` is their number,
     then the cuts. A test with another number of cuts than the model is decoded freely.
     """
-    n_features, width, stride = frames.shape[1], corrections.shape[2], ratios.shape[2]
+    width, stride = corrections.shape[2], ratios.shape[2]
     no_path = np.empty(0, np.int64)
     all_frames, all_states = np.zeros(2, np.int64), np.zeros(2, np.int64)
     for u in range(len(frame_offsets) - 1):
         start, n_frames = frame_offsets[u], frame_offsets[u + 1] - frame_offsets[u]
         top = components[start : start + n_frames]
         expanded = np.zeros((n_frames, width), np.float32)
-        for t in range(n_frames):
-            expanded[t, 0] = 1
-            frame, linear, squares = (
-                frames[start + t],
-                expanded[t, 1:],
-                expanded[t, 1 + n_features :],
-            )
-            for d in range(n_features):
-                linear[d] = frame[d] - centre[d]
-            if len(squares) >= n_features:
-                for d in range(n_features):
-                    squares[d] = linear[d] * linear[d]
+        expand(frames[start : start + n_frames], centre, expanded)
         shares = np.zeros((top.shape[1], n_frames), np.float32)
         peaks, masses = np.empty(n_frames, np.float32), np.empty(n_frames, np.float32)
         emissions = np.zeros(n_frames * stride + WIDTH, np.float32)

@@ -7,6 +7,17 @@ from sklearn_tdsv.kernels.jit import kernel
 
 
 @kernel
+def remove_offset(samples: np.ndarray) -> None:
+    """Subtract the mean. The sum is in float64, so that a constant signal becomes exactly zero."""
+    summed = 0.0
+    for n in range(len(samples)):
+        summed += samples[n]
+    mean = float32(summed / len(samples))
+    for n in range(len(samples)):
+        samples[n] -= mean
+
+
+@kernel
 def cut_frames(
     samples: np.ndarray,
     first: int,

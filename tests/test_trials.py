@@ -1,0 +1,173 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+import soundfile
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV, GroupKFold
+from sklearn.pipeline import Pipeline, make_pipeline
+
+import sklearn_tdsv as tdsv
+from sklearn_tdsv import MAPSpeakerModel, SCHMMPassphraseScorer, Trial, TrialScorer, make_trials
+
+
+@pytest.fixture(scope="module")
+def made(voices, utterances):
+    return make_trials(utterances, voices.speakers, voices.phrases, return_kinds=True)
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Count the models trained, the claims scored and the recordings read."""
+    counts = Counter()
+
+    def spy(owner, name, size):
+        original = getattr(owner, name)
+
+        def counting(self, *arguments):
+            counts[name] += size(*arguments)
+            return original(self, *arguments)
+
+        monkeypatch.setattr(owner, name, counting)
+
+    spy(MAPSpeakerModel, "_train", lambda data, positions: len(positions))
+    spy(MAPSpeakerModel, "_score", lambda data, models, utterance_of, model_of: len(model_of))
+    spy(tdsv.CepstralFeatures, "_utterance", lambda recording: 1)
+    return counts
+
+
+def test_kinds_are_right_and_no_speaker_is_on_both_sides(made, voices, utterances):
+    trials, is_target, groups, kinds = made
+    label = {
+        id(own): pair
+        for own, *pair in zip(utterances, voices.speakers, voices.phrases, strict=True)
+    }
+    names = {
+        (True, True): "target",
+        (True, False): "wrong_phrase",
+        (False, True): "impostor_known",
+        (False, False): "impostor_unknown",
+    }
+    for trial, kind in zip(trials, kinds, strict=True):
+        take, free = trial.enrollment
+        assert kind == names[tuple(np.equal(label[id(take)], label[id(trial.test)]))]
+        assert trial.test is not take and trial.free_test is not free
+        assert label[id(trial.free_test)] == [label[id(trial.test)][0], ""]
+    assert set(kinds) == set(names.values())
+    np.testing.assert_array_equal(is_target, kinds == "target")
+    for sides in GroupKFold(3).split(trials, is_target, groups):
+        train, test = (
+            {
+                label[id(own)][0]
+                for t in trials[side]
+                for own in (*t.enrollment, t.test, t.free_test)
+            }
+            for side in sides
+        )
+        assert (len(train), len(test), train & test) == (8, 4, set())
+
+
+def test_the_cap_on_impostors_is_seeded_and_keeps_the_rest(made, voices, utterances):
+    first, second = (
+        make_trials(
+            utterances, voices.speakers, voices.phrases, max_impostor_trials=100, return_kinds=True
+        )
+        for _ in range(2)
+    )
+    counts = Counter(first[3])
+    assert counts["impostor_known"] + counts["impostor_unknown"] == 100
+    assert counts["target"] == made[1].sum() == counts["wrong_phrase"]
+    assert [trial.test for trial in first[0]] == [trial.test for trial in second[0]]
+    assert len({(trial.enrollment[0], trial.test) for trial in first[0]}) == len(first[0])
+
+
+def test_impossible_requests_are_explained(voices, utterances):
+    with pytest.raises(ValueError, match="n_groups=7 needs 14 speakers"):
+        make_trials(utterances, voices.speakers, voices.phrases, n_groups=7)
+    with pytest.raises(ValueError, match="n_enroll=4"):
+        make_trials(utterances, voices.speakers, voices.phrases, n_enroll=4)
+    with pytest.raises(ValueError, match=r"pass \[x\]"):
+        Trial("one.wav", "two.wav")
+
+
+@pytest.mark.parametrize("speech", ["all", "passphrase", "free"])
+def test_speech_selects_what_is_enrolled_and_tested(made, ubm, speech):
+    trial = made[0][5]
+    enrolled = {
+        "all": trial.enrollment,
+        "passphrase": trial.enrollment[:1],
+        "free": trial.enrollment[1:],
+    }[speech]
+    model = MAPSpeakerModel(ubm).enroll(enrolled, [0] * len(enrolled))
+    expected = model.transform([trial.free_test if speech == "free" else trial.test])
+    assert TrialScorer(MAPSpeakerModel(ubm), speech).fit_transform(made[0])[5] == expected
+
+
+def test_each_model_and_recording_is_worked_on_once(voices, front_end, ubm, made, calls):
+    trials = make_trials(voices.audio, voices.speakers, voices.phrases)[0]
+    scores = TrialScorer(
+        make_pipeline(FrozenEstimator(front_end), ubm, SCHMMPassphraseScorer())
+    ).fit_transform(trials)
+    assert calls == {"_train": 24, "_score": len(trials), "_utterance": 12 * 9}
+    np.testing.assert_array_equal(
+        scores, TrialScorer(SCHMMPassphraseScorer(ubm=ubm)).fit_transform(made[0])
+    )
+
+
+@pytest.mark.parametrize("frozen", [True, False])
+def test_with_memory_a_new_lambda_or_cluster_count_costs_nothing(
+    made, ubm, tmp_path, calls, frozen
+):
+    trials, is_target, groups, _ = made
+
+    def search(memory, weights, clusters):
+        model = SCHMMPassphraseScorer(ubm=ubm if frozen else tdsv.UBMTransformer(4))
+        system = Pipeline(
+            [("td", TrialScorer(model, memory=memory)), ("fusion", tdsv.ClusteredScoreFusion())]
+        )
+        grid = {"td__estimator__hmm_weight": weights, "fusion__n_clusters": clusters}
+        found = GridSearchCV(
+            system, grid, cv=GroupKFold(3), scoring=tdsv.neg_min_dcf_scorer, error_score="raise"
+        )
+        return found.fit(trials, is_target, groups=groups).decision_function(trials)
+
+    search(tmp_path, [1.0], [1])
+    assert calls["_train"] and calls["_score"]
+    calls.clear()
+    cached = search(tmp_path, [0.2, 0.4], [2])
+    assert not calls
+    np.testing.assert_array_equal(cached, search(None, [0.2, 0.4], [2]))
+
+
+def test_the_cache_follows_content_and_settings_not_paths(takes_of, front_end, ubm, tmp_path):
+    pipeline = make_pipeline(FrozenEstimator(front_end), SCHMMPassphraseScorer(ubm=ubm))
+    scorer, attempt, scores = TrialScorer(pipeline, memory=tmp_path), tmp_path / "attempt.wav", []
+    for speaker, n_states in ((0, 20), (1, 20), (1, 5)):
+        soundfile.write(attempt, *takes_of(speaker)[1].source)
+        pipeline[-1].n_states = n_states
+        scores.append(scorer.fit_transform([Trial(takes_of(0)[:1], attempt)])[0, 0])
+    assert scores[0] > scores[1] != scores[2]
+
+
+def test_a_fitted_but_unfrozen_ubm_is_refused(made, ubm):
+    for estimator in (
+        MAPSpeakerModel(ubm.estimator),
+        make_pipeline(ubm.estimator, MAPSpeakerModel()),
+    ):
+        for use in (clone, lambda scorer: scorer.fit(made[0])):
+            with pytest.raises(ValueError, match="FrozenEstimator"):
+                use(TrialScorer(estimator))
+
+
+def test_the_default_system_and_normalisation_score_trials(voices, verifier, made, ubm, utterances):
+    trials, is_target, _ = make_trials(voices.audio, voices.speakers, voices.phrases)
+    default = TrialScorer(
+        make_pipeline(FrozenEstimator(verifier.front_end_), tdsv.TemplateScorer())
+    )
+    assert tdsv.metrics.eer(is_target, default.fit_transform(trials)[:, 0]) < 0.03
+    normalised = make_pipeline(
+        TrialScorer(tdsv.ScoreNormalizer(SCHMMPassphraseScorer(ubm=ubm), utterances[::10], "s")),
+        tdsv.LLRCalibrator(),
+    )
+    assert tdsv.metrics.cllr(made[1], normalised.fit(*made[:2]).decision_function(made[0])) < 0.6
