@@ -103,7 +103,7 @@ def test_schmm_follows_equations_1_to_5(ubm, utterances, constrained):
 
 
 def test_wrong_sync_points_lower_the_score_and_another_number_is_decoded_freely(ubm, utterances):
-    scorer = SCHMMPassphraseScorer(ubm=ubm).enroll(utterances[:1], ["a"])
+    scorer = SCHMMPassphraseScorer(hmm_weight=1, ubm=ubm).enroll(utterances[:1], ["a"])
     frames = utterances[1].frames
     right, wrong, other, none = scorer.transform(
         [utterances[1], Utterance(frames, [3, 6]), Utterance(frames, [40]), frames]
@@ -199,9 +199,9 @@ def test_enroll_adds_and_replaces_and_leaves_the_rest(kind, ubm, utterances):
 
 @both
 def test_one_model_is_no_classifier(kind, ubm, utterances):
-    with pytest.raises(ValueError, match="enroll.*score_trials.*PassphraseVerifier"):
+    with pytest.raises(ValueError, match=r"enroll.*score_trials.*PassphraseVerifier"):
         kind(ubm=ubm).fit(utterances[:2], ["a", "a"])
-    with pytest.raises(ValueError, match="enroll.*score_trials.*PassphraseVerifier"):
+    with pytest.raises(ValueError, match=r"enroll.*score_trials.*PassphraseVerifier"):
         kind(ubm=ubm).enroll(utterances[:2], ["a", "a"]).predict(utterances[:1])
 
 

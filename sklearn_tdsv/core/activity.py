@@ -3,25 +3,38 @@
 from typing import NamedTuple
 
 import numpy as np
-import scipy.ndimage
+from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter, minimum_filter1d
 
 from sklearn_tdsv.core.spectra import Framing
 from sklearn_tdsv.kernels.signal import keep_utterance
 
 _CLICK_SECONDS = 0.08  # A burst shorter than this is a click, unless it is near speech.
 _NEAR_SECONDS = 0.16
-_FAINT_DB = 20  # A lone burst this far below the speech is a breath or the room.
+_ROOM_SECONDS = 0.3  # Noise is measured this close to the speech, so that padding cannot move it.
+_FAINT_DB = 26  # A lone burst this far below the speech is a breath or the room.
 _DIGITAL_SILENCE_DB = 70  # Frames further down are padding, and say nothing of the noise.
 _ALWAYS_SPEECH_DB = 12
 _STEADY_DB = 4  # Noise, hum and tones rise less than this above their own floor.
 
 
 class Activity(NamedTuple):
-    """Frame levels in dB relative to the loudest speech, and which frames are speech."""
+    """Frame levels in dB relative to the loudest speech, their running median, and the speech."""
 
     levels: np.ndarray
+    medians: np.ndarray
     is_speech: np.ndarray
-    is_steady: bool
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether the sound, digital silence aside, keeps one level."""
+        # A running maximum hides the beating of mains hum against the frame rate.
+        envelope = maximum_filter1d(self.levels, 3)
+        return _low_level(envelope) > median_filter(envelope, 9).max() - _STEADY_DB
+
+
+def _low_level(levels: np.ndarray) -> float:
+    audible = levels[levels > -_DIGITAL_SILENCE_DB]
+    return float(np.partition(audible, len(audible) // 10)[len(audible) // 10])
 
 
 def loudness_weights(framing: Framing) -> np.ndarray:
@@ -39,16 +52,30 @@ def detect_speech(energies: np.ndarray, step_seconds: float, dynamic_range: floa
     """
     click_frames = max(1, round(_CLICK_SECONDS / step_seconds))
     levels = 10 * np.log10(np.maximum(energies, 1e-30))
-    levels -= scipy.ndimage.median_filter(levels, click_frames | 1).max()
-    audible = levels[levels > -_DIGITAL_SILENCE_DB]
-    noise = float(np.partition(audible, len(audible) // 10)[len(audible) // 10])
-    threshold = max(-float(dynamic_range), min(0.75 * noise, -float(_ALWAYS_SPEECH_DB)))
+    medians = median_filter(levels, 3 * click_frames // 2 | 1)
+    levels, medians = levels - medians.max(), medians - medians.max()
+    room_frames = 2 * round(_ROOM_SECONDS / step_seconds) + 1
+    highest = maximum_filter1d(medians, room_frames)
+    around = levels[highest > -_ALWAYS_SPEECH_DB]
+    noise, threshold = _low_level(around), -float(dynamic_range)
+    # Noise stays at its level. In a tightly cut recording the lowest frames are fading speech.
+    if np.count_nonzero(np.abs(around - noise) < _STEADY_DB / 2) * step_seconds >= _NEAR_SECONDS:
+        threshold = max(threshold, min(0.75 * noise, -float(_ALWAYS_SPEECH_DB)))
+    # No speech holds one low level for so long, whatever the noise elsewhere in the recording.
+    is_flat = (highest - minimum_filter1d(medians, room_frames) < _STEADY_DB) & (
+        highest < -_ALWAYS_SPEECH_DB
+    )
+    candidates = np.where(
+        maximum_filter1d(is_flat, room_frames),
+        np.float32(-_DIGITAL_SILENCE_DB - dynamic_range),
+        levels,
+    )
     is_speech = np.zeros(len(levels), bool)
     near_frames = max(1, round(_NEAR_SECONDS / step_seconds))
-    keep_utterance(levels, threshold, -float(_FAINT_DB), near_frames, click_frames, is_speech)
+    keep_utterance(candidates, threshold, -float(_FAINT_DB), near_frames, click_frames, is_speech)
     if not is_speech.any():
         is_speech = levels > -dynamic_range
-    return Activity(levels, is_speech, noise > -_STEADY_DB)
+    return Activity(levels, medians, is_speech)
 
 
 def find_pauses(activity: Activity, step_seconds: float, n_pauses: int) -> np.ndarray:
@@ -61,7 +88,7 @@ def find_pauses(activity: Activity, step_seconds: float, n_pauses: int) -> np.nd
 
     speech = np.flatnonzero(activity.is_speech)
     levels = np.maximum(activity.levels[speech[0] : speech[-1] + 1], activity.levels[speech].min())
-    depth = -scipy.ndimage.gaussian_filter1d(levels, 0.03 / step_seconds)
+    depth = -gaussian_filter1d(levels, 0.03 / step_seconds)
     _, dips = find_peaks(depth, prominence=0.5, width=1, rel_height=0.3)
     best = np.argsort(-dips["prominences"] * dips["widths"], kind="stable")[:n_pauses]
     middles = (dips["left_ips"] + dips["right_ips"])[best] / 2

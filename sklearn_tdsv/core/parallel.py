@@ -1,5 +1,6 @@
 """Spread independent pieces of work over threads, or over an active joblib backend."""
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -52,6 +53,13 @@ def single_threaded_blas() -> Iterator[int]:
                     library.set_num_threads(n_threads)
 
 
+def _in_dask_worker() -> bool:
+    try:
+        return sys.modules["distributed"].get_worker() is not None
+    except (KeyError, ValueError):
+        return False
+
+
 def _run_alone(function: Callable[[Piece], Result], piece: Piece) -> Result:
     with single_threaded_blas():
         return function(piece)
@@ -70,8 +78,10 @@ def map_pieces(
     ``OMP_NUM_THREADS``, threadpoolctl and the limits joblib gives its workers. A process or Dask
     backend chosen with `joblib.parallel_config` gets the pieces, unless they are `local`.
     """
-    backend, configured_jobs = joblib.parallel.get_active_backend(prefer="threads")
-    in_worker = bool(backend.nesting_level)
+    # Asked with no preference, joblib reports the n_jobs that was configured and not its own 1.
+    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    _, configured_jobs = joblib.parallel.get_active_backend()
+    in_worker = bool(backend.nesting_level) or _in_dask_worker()
     n_jobs = (None if in_worker else configured_jobs) if n_jobs is None else n_jobs
     if not (local or in_worker or len(pieces) < 2 or getattr(backend, "supports_sharedmem", False)):
         task = joblib.delayed(partial(_run_alone, function))

@@ -15,7 +15,7 @@ from sklearn_tdsv.core.augmentation import change_session, change_voice
 from sklearn_tdsv.core.parallel import map_pieces
 from sklearn_tdsv.core.spectra import power_spectra
 from sklearn_tdsv.core.templates import unit_rows, warping_path
-from sklearn_tdsv.core.trajectories import N_CEPSTRA, N_INPUTS, Analyser
+from sklearn_tdsv.core.trajectories import N_CEPSTRA, N_INPUTS, Analyser, Speech
 
 _PITCH_SPREAD = 0.1  # Log pitch between one speaker's sessions.
 _TRACT_SPREAD = 0.1  # Log vocal tract length between speakers.
@@ -36,14 +36,17 @@ def make_excerpt(
     samples: np.ndarray, analyser: Analyser, rng: np.random.Generator
 ) -> Excerpt | None:
     """Analyse and augment a short waveform; None if it holds no speech."""
-    power = power_spectra(samples, analyser.framing)
+    power = power_spectra(analyser.pad(samples), analyser.framing)
     speech = analyser.find_speech(power @ analyser.bank)
     if len(speech.kept) < 4:
         return None
     # Drop the silence at both ends, which is most of many files.
     first = max(speech.frames[0] - 8, 0)
-    power = power[first : speech.frames[-1] + 9]
-    speech = speech._replace(frames=speech.frames - first, kept=speech.kept - first)
+    used = slice(first, speech.frames[-1] + 9)
+    power, speech = (
+        power[used],
+        Speech(speech.frames - first, speech.kept - first, speech.weights, speech.gains[used]),
+    )
     versions = [power]
     for tract in (0, rng.normal(0, _TRACT_SPREAD)):
         voice = change_voice(power, analyser.framing, tract + rng.normal(0, _PITCH_SPREAD), tract)

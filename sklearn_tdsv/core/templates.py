@@ -14,11 +14,12 @@ NO_MATCH = -2.0  # Below any similarity; the evidence of a recording with no spe
 _FLOOR = -0.15  # A stray noise in one recording must not outweigh the frames that match.
 _PENALTY = 0.02
 _COMPLETENESS_SLACK = 0.42
+_LEAST_DIRECTION = 0.02  # A steady sound fits equally well both ways.
 _CHANCE_GAIN = 0.032  # The best impostors gain this much each time enrollment grows by e.
 # Takes that agree closely come from a steady voice, whose wrong phrases also score high. The
 # part of their agreement above the usual comes off the score, which also offsets taking the best
 # of several takes. The bounds stop odd or copied takes from moving the score far.
-_USUAL_AGREEMENT, _AGREEMENT_BOUNDS, _AGREEMENT_SHARE = 0.15, (0.05, 0.45), np.array([0.3, 0.4])
+_USUAL_AGREEMENT, _AGREEMENT_BOUNDS, _AGREEMENT_SHARE = 0.15, (0.05, 0.45), np.array([0.35, 0.5])
 
 
 class Space(NamedTuple):
@@ -180,7 +181,7 @@ def evidence(model: Template, tests: Tests, chosen: np.ndarray) -> np.ndarray:
     # Part of a phrase is short, and leaves a stretch of the take far worse matched than the rest.
     shortness = np.minimum(np.log(tests.durations[chosen] / np.median(takes.durations)), 0.2)
     completeness = phrase.weakest.max(axis=1) - same_phrase + shortness / 2 + _COMPLETENESS_SLACK
-    direction = same_phrase - backward.warps.max(axis=1)
+    direction = same_phrase - backward.warps.max(axis=1) - _LEAST_DIRECTION
     voice_handicap, phrase_handicap = model.handicap
     return np.column_stack(
         [same_voice - voice_handicap, same_phrase - phrase_handicap, completeness, direction]

@@ -17,6 +17,7 @@ FRAME_SECONDS = 0.02  # Every second frame is kept: their contexts overlap almos
 _N_FILTERS = 64
 _REACH = 7
 _RANGE_DB = 30
+_CLICK_DB = 20  # A loud frame this far above those around it.
 _FLOOR = 10 ** (-25 / 10)  # Added to every band, so that faint noise of any kind looks the same.
 _MEAN_REMOVED = 0.5  # The mean spectrum is the channel's and the speaker's in about equal parts.
 _LEAST_WEIGHT = 0.05
@@ -32,11 +33,15 @@ BACKWARD_SIGNS = np.repeat((-1) ** np.arange(N_SHAPES), N_CEPSTRA).astype(np.flo
 
 
 class Speech(NamedTuple):
-    """The speech frames of a recording, those that are kept, and the weight of each of these."""
+    """The speech frames of a recording, those that are kept, and the weight of each of these.
+
+    `gains` scales every frame of the recording: it is 1 but for clicks.
+    """
 
     frames: np.ndarray
     kept: np.ndarray
     weights: np.ndarray
+    gains: np.ndarray
 
 
 @cache
@@ -65,16 +70,23 @@ class Analyser:
     def find_speech(self, energies: np.ndarray) -> Speech:
         """Choose frames from their `bank` energies; none if the sound never changes in level."""
         activity = detect_speech(energies[:, -1], self.framing.window_step, _RANGE_DB)
-        frames = np.flatnonzero(activity.is_speech & (not activity.is_steady))
+        excess = activity.levels - activity.medians
+        is_click = (excess > _CLICK_DB) & (activity.levels > -_CLICK_DB / 2)
+        frames = np.flatnonzero(activity.is_speech & ~is_click & (not activity.is_steady))
         kept = frames[::2]
         weights = np.clip(1 + activity.levels[kept] / _RANGE_DB, _LEAST_WEIGHT, 1)
-        return Speech(frames, kept, weights)
+        return Speech(frames, kept, weights, 10 ** (-excess * is_click / 10))
+
+    def pad(self, samples: np.ndarray) -> np.ndarray:
+        """Surround a waveform with silence, so that more of it would change nothing."""
+        silence = np.zeros((_REACH + 2) * self.framing.step, np.float32)
+        return np.concatenate([silence, samples, silence])
 
     def trajectories(self, energies: np.ndarray, speech: Speech) -> np.ndarray:
         """Return a row of `N_INPUTS` numbers for each kept frame."""
         if not len(speech.frames):
             return np.zeros((0, N_INPUTS), np.float32)
-        bands = energies[:, :-1]
+        bands = energies[:, :-1] * speech.gains[:, None]
         level = bands[speech.frames].mean()
         cepstra = np.log(bands / level + _FLOOR) @ dct_matrix(_N_FILTERS, N_CEPSTRA)
         mean = cepstra[speech.frames].mean(axis=0)

@@ -14,7 +14,13 @@ from sklearn.utils import Bunch, check_random_state, check_scalar
 from sklearn_tdsv.core.audio import Recording, read_audio
 from sklearn_tdsv.datasets.tables import StrPath, as_id, write_table
 from sklearn_tdsv.estimators.base import as_recordings
-from sklearn_tdsv.estimators.trials import kind_of, label_codes, pair_up, plan_models
+from sklearn_tdsv.estimators.trials import (
+    kind_of,
+    label_codes,
+    pair_up,
+    plan_models,
+    share_free_speech,
+)
 
 AUDIO_SUFFIXES = {
     ".wav",
@@ -73,16 +79,21 @@ def new_protocol_folder(folder: StrPath) -> Path:
     return Path(folder)
 
 
+def _relative_paths(recordings: Sequence[Recording | None], folder: Path) -> list[str]:
+    start = folder.resolve()
+    relative = {
+        own: Path(os.path.relpath(Path(own.source).resolve(), start)).as_posix()
+        for own in set(recordings)
+        if own
+    }
+    return [relative[own] if own else "" for own in recordings]
+
+
 def write_rows(path: Path, recordings: Sequence[Recording], **labels: Any) -> None:
     """Write one table of a protocol, with only the columns that hold something."""
-    folder = path.parent.resolve()
-    relative = {
-        own: Path(os.path.relpath(Path(own.source).resolve(), folder)).as_posix()
-        for own in set(recordings)
-    }
     columns = {
         **{name: list(values) for name, values in labels.items()},
-        "path": [relative[own] for own in recordings],
+        "path": _relative_paths(recordings, path.parent),
         "start": [f"{own.segment[0]:.4f}" if own.segment else "" for own in recordings],
         "end": [f"{own.segment[1]:.4f}" if own.segment else "" for own in recordings],
         "free_speech": ["1" if own.free_speech else "" for own in recordings],
@@ -116,8 +127,8 @@ def make_protocol(
 ) -> None:
     """Write a protocol folder whose background and clients share no speaker.
 
-    A model is a client's first `n_enroll` takes of a phrase, with their free speech; the other
-    takes are tests.
+    A model is a client's first `n_enroll` takes of a phrase, with half of their free speech. The
+    other takes are tests, and the other free speech their second utterances.
 
     Parameters
     ----------
@@ -176,7 +187,7 @@ def make_protocol(
 
     firsts = np.array([own[0] for own in models])
     names = np.array([f"{speaker[first]}/{phrase[first]}" for first in firsts])
-    members = [[*own, *np.flatnonzero(~is_take & (who == who[own[0]]))] for own in models]
+    members, second_of = share_free_speech(who, is_take, models)
     model_of = np.repeat(np.arange(len(models)), [len(own) for own in members])
     speech = [replace(saved[at], free_speech=not is_take[at]) for own in members for at in own]
     write_rows(
@@ -189,6 +200,8 @@ def make_protocol(
 
     rows, columns = pair_up(who[firsts], who[tests], max_impostor_trials, rng)
     claimed, tested = firsts[rows], tests[columns]
+    # A second utterance has no columns for a segment.
+    seconds = [saved[at] if at >= 0 and not saved[at].segment else None for at in second_of[tested]]
     kinds = kind_of(who[claimed] == who[tested], what[claimed] == what[tested])
     write_rows(
         folder / "trials.csv",
@@ -196,4 +209,5 @@ def make_protocol(
         model=names[rows],
         speaker=speaker[tested],
         kind=kinds,
+        free_path=_relative_paths(seconds, folder),
     )

@@ -147,8 +147,8 @@ def make_passphrases(
         voice = _Voice(
             95 * 2.4**size,
             (0.88 + 0.26 * size) * rng.lognormal(0, 0.03),
-            rng.normal(0, 0.05, _FORMANTS.shape),
-            rng.normal(0, 0.15, 16),
+            rng.normal(0, 0.1, _FORMANTS.shape),
+            rng.normal(0, 0.2, 24),
         )
         channels = rng.normal(0, 0.2, (n_sessions, 4))
         said = [

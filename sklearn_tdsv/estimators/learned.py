@@ -195,7 +195,7 @@ class LearnedFeatures(FrontEnd):
     def _embed(self, recording: Recording) -> EmbeddedUtterance:
         analyser = self.analyser_
         energies = band_energies(
-            load_speech(recording, analyser.rate), analyser.framing, analyser.bank
+            analyser.pad(load_speech(recording, analyser.rate)), analyser.framing, analyser.bank
         )
         speech = analyser.find_speech(energies)
         trajectories = analyser.trajectories(energies, speech)

@@ -65,7 +65,7 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
     ----------
     n_states : int, default=20
         States to start from; never more than the shortest take has frames.
-    hmm_weight : float, default=1.0
+    hmm_weight : float, default=0.8
         The lambda of Eq. 5. It can be changed without fitting again.
     ubm : UBMTransformer or FrozenEstimator, default=None
         As for `MAPSpeakerModel`.
@@ -115,7 +115,7 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
     def __init__(
         self,
         n_states: int = 20,
-        hmm_weight: float = 1.0,
+        hmm_weight: float = 0.8,
         ubm: Any = None,
         *,
         relevance_factor: float = 14,

@@ -119,6 +119,21 @@ def plan_models(
     return models, np.setdiff1d(takes, np.concatenate(models))
 
 
+def share_free_speech(
+    speakers: np.ndarray, is_take: np.ndarray, models: list[np.ndarray]
+) -> tuple[list[list[int]], np.ndarray]:
+    """Add half of each speaker's free speech to their models; the rest are second utterances.
+
+    Return the models, and for each utterance its second one, or -1.
+    """
+    enrolled, second_of = {}, np.full(len(speakers), -1)
+    for speaker, own in zip(*group_positions(speakers), strict=True):
+        enrolled[speaker], spare = np.array_split(own[~is_take[own]], 2)
+        if len(spare):
+            second_of[own] = np.resize(spare, len(own))
+    return [[*own, *enrolled[speakers[own[0]]]] for own in models], second_of
+
+
 def pair_up(
     model_speakers: np.ndarray,
     test_speakers: np.ndarray,
@@ -207,17 +222,9 @@ def make_trials(
     group_of = split_speakers(who, n_groups, rng)
     models, tests = plan_models(who, what, is_take, n_enroll)
 
-    free_enrollment, free_tests = {}, {}
-    for speaker, own in zip(*group_positions(who[~is_take]), strict=True):
-        free = [items[at] for at in np.flatnonzero(~is_take)[own]]
-        free_enrollment[speaker], free_tests[speaker] = (
-            free[: (len(free) + 1) // 2],
-            free[(len(free) + 1) // 2 :],
-        )
-    second = {at: spare[at % len(spare)] for at in tests if (spare := free_tests.get(who[at]))}
-    enrollments = [
-        (*(items[at] for at in own), *free_enrollment.get(who[own[0]], ())) for own in models
-    ]
+    members, second_of = share_free_speech(who, is_take, models)
+    enrollments = [tuple(items[at] for at in own) for own in members]
+    second = {at: items[second_of[at]] for at in np.flatnonzero(second_of >= 0)}
     firsts = np.array([own[0] for own in models])
 
     model_of, test_of = [], []

@@ -11,7 +11,7 @@ from sklearn_tdsv.estimators.template_scorer import MAX_PHRASE_SECONDS, Template
 
 MIN_TAKE_SECONDS = 0.2
 MAX_TAKES = 50
-_LEAST_AGREEMENT = 0.02  # Of phrase evidence plus direction, between a take and the others.
+_LEAST_AGREEMENT = 0.0  # Of phrase evidence plus direction, between a take and the others.
 
 
 class EnrollmentError(ValueError):

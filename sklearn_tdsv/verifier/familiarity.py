@@ -18,6 +18,7 @@ _MOST_TAKES = 100
 _MOST_PHRASES = 100
 # Among a phrase's own takes, the likeness that counts as unfamiliar, and as fully familiar.
 _QUANTILES = (0.05, 0.15)
+_MOST_RIVALS, _RIVAL_QUANTILE = 300, 0.95
 
 
 class KnownPhrases(NamedTuple):
@@ -41,6 +42,10 @@ def learn_phrases(
 ) -> KnownPhrases:
     """Average the takes of each phrase that several speakers say, along their time warps."""
     usable = np.flatnonzero((phrases >= 0) & (speakers >= 0) & [len(own) > 0 for own in utterances])
+    sample = {
+        at: _outline(utterances[at].phrase.vectors, utterances[at].weights)
+        for at in usable[:: len(usable) // _MOST_RIVALS + 1]
+    }
     outlines, bounds = [], []
     for group in sorted(group_positions(phrases[usable])[1], key=len, reverse=True)[:_MOST_PHRASES]:
         own = usable[group][:: -(-len(group) // _MOST_TAKES)]
@@ -57,7 +62,15 @@ def learn_phrases(
         outlines.append(mean)
         # Each take meets the mean of the other speakers, as a client's will.
         others = (unit_rows(aligned[speakers[own] != speakers[at]].sum(axis=0)) for at in own)
-        bounds.append(np.quantile(list(map(_likeness, others, takes)), _QUANTILES))
+        low, high = np.quantile(list(map(_likeness, others, takes)), _QUANTILES)
+        # A short or vague outline resembles many phrases, and must not vouch for them all.
+        rivals = [
+            _likeness(mean, outline)
+            for at, outline in sample.items()
+            if phrases[at] != phrases[own[0]]
+        ]
+        least = np.quantile(rivals, _RIVAL_QUANTILE) if rivals else low
+        bounds.append(np.array([low, high]) + max(least - low, 0))
     shape = (len(outlines), OUTLINE_FRAMES, utterances[0].phrase.vectors.shape[1])
     return KnownPhrases(
         np.array(outlines, "f4").reshape(shape), np.array(bounds, "f4").reshape(-1, 2)

@@ -111,7 +111,7 @@ class Calibration(NamedTuple):
 # From held-out trials among 269 background speakers of WUW Corpus II and Speech Commands.
 # `scripts/train_pretrained.py --reference` prints them.
 REFERENCE = Calibration(
-    Tail(-0.137, 0.076), Tail(-0.051, 0.087), Tail(-0.227, 0.096), Tail(-0.127, 0.09)
+    Tail(-0.139, 0.077), Tail(-0.051, 0.085), Tail(-0.225, 0.093), Tail(-0.122, 0.089)
 )
 
 

@@ -1,0 +1,23 @@
+"""The protocol that an example runs on."""
+
+import argparse
+import atexit
+import shutil
+import tempfile
+from pathlib import Path
+
+from sklearn_tdsv import datasets
+
+
+def protocol_folder(description: str) -> Path:
+    """Return the folder named on the command line, or one of synthetic voices."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", nargs="?", type=Path, help="a protocol folder")
+    if folder := parser.parse_args().folder:
+        return folder
+    print("No folder given: using synthetic voices, whose figures say nothing of real ones.")
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder)
+    data = datasets.make_passphrases(n_speakers=18, n_phrases=2, n_sessions=4, n_free=2)
+    datasets.make_protocol(folder, data.audio, data.speakers, data.phrases, background_share=1 / 3)
+    return folder

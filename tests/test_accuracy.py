@@ -1,0 +1,75 @@
+"""Error rates on real speech. The bounds are the project's targets, not its latest figures."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.utils import Bunch
+
+from sklearn_tdsv import PassphraseVerifier, datasets, read_audio
+from sklearn_tdsv.evaluation import error_table, evaluate
+
+KINDS = ("impostor_known", "impostor_unknown", "wrong_phrase")
+
+
+def run(protocol, *arguments, **options):
+    result = evaluate(protocol, *arguments, **options)
+    table = error_table(protocol.kinds, result.scores, result.threshold)
+    return {name: 100 * np.array([table[kind][name] for kind in KINDS]) for name in table[KINDS[0]]}
+
+
+def test_larchers_table_2(corpora):
+    protocols = [datasets.load_protocol(corpora / "phrases" / group) for group in "ab"]
+    gmm, free, constrained = (
+        np.mean([run(own, system)["eer"] for own in protocols], axis=0)
+        for system in ("gmm-ubm", "ebd", "ebd-constrained")
+    )
+    assert (gmm < 1.1 * np.array([8.66, 5.50, 26.7])).all()
+    assert free[1] < 0.55 * gmm[1] and constrained[1] < 0.45 * gmm[1]
+    assert max(free[0], constrained[0]) < 1.1 * gmm[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "most"), [("phrases/a", [4.0, 1.2, 6.0]), ("phone", [9.6, 3.0, 9.0])]
+)
+def test_the_default_system(corpora, name, most):
+    found = run(datasets.load_protocol(corpora / name))
+    assert (found["eer"] <= most).all()
+    assert (found["false_accept"] <= [2, 2, 5]).all() and found["false_reject"][0] < 45
+
+
+def test_without_phrase_labels_the_threshold_still_holds(corpora):
+    protocol = datasets.load_protocol(corpora / "commands")
+    background = Bunch(
+        **(protocol.background | {"phrases": np.full(len(protocol.background.audio), "")})
+    )
+    found = run(replace(protocol, background=background))
+    assert (found["false_accept"] <= [2, 2, 5]).all() and found["eer"][0] < 2.4
+
+
+def test_the_pretrained_model_on_corpora_it_never_heard(corpora):
+    for name, baseline in (("phone", [19.3, 16.2, 35.5]), ("fsdd/three", [10, 5, 10])):
+        found = run(
+            datasets.load_protocol(corpora / name), verifier=PassphraseVerifier.pretrained()
+        )
+        assert (found["eer"] < baseline).all()
+        assert (found["false_accept"] <= [3, 3, 5]).all() and found["false_reject"][0] < 40
+
+
+def test_half_phrases_and_reversed_ones_stay_out(corpora):
+    verifier, attempts, claims = PassphraseVerifier.pretrained(false_accept_rate=0.1), [], []
+    for speaker in sorted((corpora / "phrases/audio").iterdir())[:15]:
+        for phrase in range(4):
+            takes = [speaker / f"p{phrase}_{session}.flac" for session in (1, 2, 3)]
+            verifier.enroll(name := f"{speaker.name}-{phrase}", takes[:2])
+            samples, rate = read_audio(takes[2])
+            attempts += [
+                (part, rate) for part in (samples, samples[: len(samples) // 2], samples[::-1])
+            ]
+            claims += [name] * 3
+    whole, half, reverse = (
+        (verifier.score_trials(attempts, claims) >= verifier.threshold_).reshape(-1, 3).mean(axis=0)
+    )
+    strict = verifier.set_params(false_accept_rate=0.01)
+    assert strict.score_trials(attempts[1::3], claims[1::3]).max() < strict.threshold_
+    assert whole > 0.5 and half < 0.05 and reverse == 0
