@@ -29,7 +29,7 @@ with tempfile.TemporaryDirectory() as cache:
     system = Pipeline([("scores", FeatureUnion(modes)), ("fusion", tdsv.ClusteredScoreFusion())])
     search = GridSearchCV(system, grid, cv=GroupKFold(3), scoring=tdsv.neg_eer_scorer)
     search.fit(data.trials, data.is_target, groups=data.groups)
-print(f"Best EER {-search.best_score_:.2%} with {search.best_params_}")
+print(f"Best EER {abs(search.best_score_):.2%} with {search.best_params_}")
 
 eers = -100 * search.cv_results_["mean_test_score"].reshape(3, 3, 3)  # Sorted by parameter name.
 figure, axes = plt.subplots(1, 3, figsize=(10, 3.2), layout="constrained", sharey=True)

@@ -34,6 +34,6 @@ tests, truth = [protocol.tests[at] for at in targets], protocol.claims[targets]
 for last in (MAPSpeakerModel(), SCHMMPassphraseScorer()):
     pipe = make_pipeline(FrozenEstimator(features), FrozenEstimator(ubm), last).fit(files, models)
     print(
-        f"{last}: EER {-neg_eer_scorer(pipe, tests, truth):.2%}, identified "
+        f"{last}: EER {abs(neg_eer_scorer(pipe, tests, truth)):.2%}, identified "
         f"{pipe.score(tests, truth):.1%}"
     )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 # Names load on first use, so that `tdsv --help` imports neither scikit-learn nor Numba.
-_SUBMODULES = ("datasets", "metrics", "plots")
+_SUBMODULES = ("datasets", "evaluation", "metrics", "plots")
 _HOME_OF = {
     "Alignment": "core.hmm",
     "AudioError": "core.audio",

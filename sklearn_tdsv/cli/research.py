@@ -97,7 +97,7 @@ def evaluate(
 ) -> None:
     """Run a system on a protocol FOLDER, and print its error rates."""
     from sklearn_tdsv import datasets, evaluation
-    from sklearn_tdsv.datasets.lists import check_kaldi_ids
+    from sklearn_tdsv.datasets.lists import check_kaldi_ids, name_tests
     from sklearn_tdsv.datasets.tables import write_table
 
     _refuse_unused(
@@ -112,7 +112,7 @@ def evaluate(
     if report:
         from sklearn_tdsv.cli.report import write_report
     protocol = datasets.load_protocol(folder, background=not pretrained)
-    test_ids = protocol.columns.get("test", protocol.columns["path"])
+    test_ids = name_tests(protocol.columns)
     if kaldi_scores:
         check_kaldi_ids([*protocol.models, *test_ids])
     if pretrained:

@@ -27,6 +27,13 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_blas_threads(counts: list[int]) -> None:
+    for library, count in zip(_blas_libraries(), counts, strict=True):
+        # From 3.8 threadpoolctl heeds only the first thread that ever set OpenBLAS's limit, so
+        # that threads cannot fight over it. Ours take turns by `_lock`, and any may be the last.
+        getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
 @contextmanager
 def single_threaded_blas() -> Iterator[int]:
     """Keep BLAS on one thread, and yield how many it had.
@@ -40,8 +47,7 @@ def single_threaded_blas() -> Iterator[int]:
         if _n_holders == 0:
             _saved_threads = [library.num_threads for library in _blas_libraries()]
             allowed = min(_saved_threads, default=0) or joblib.cpu_count()
-            for library in _blas_libraries():
-                library.set_num_threads(1)
+            _set_blas_threads([1] * len(_saved_threads))
         _n_holders += 1
     try:
         yield allowed
@@ -49,8 +55,7 @@ def single_threaded_blas() -> Iterator[int]:
         with _lock:
             _n_holders -= 1
             if _n_holders == 0:
-                for library, n_threads in zip(_blas_libraries(), _saved_threads, strict=True):
-                    library.set_num_threads(n_threads)
+                _set_blas_threads(_saved_threads)
 
 
 def _in_dask_worker() -> bool:

@@ -48,12 +48,20 @@ def _column_scores(table: Table, name: str) -> np.ndarray | None:
     return np.array([table.number(cell, row, name) for row, cell in enumerate(table.columns[name])])
 
 
+def name_tests(columns: dict[str, list[str]]) -> list[str]:
+    """Give an id to the test of each row of a ``trials.csv``: its ``test`` cell, or its path."""
+    if all(columns.get("test", [""])):
+        return list(map(as_id, columns["test"]))
+    names = [as_id(path).replace("\\", "/") for path in columns["path"]]
+    for detail in ("start", "free_path"):
+        if detail in columns and len(set(zip(columns["model"], names, strict=True))) < len(names):
+            names = [f"{name}@{cell}" for name, cell in zip(names, columns[detail], strict=True)]
+    return names
+
+
 def _own_table(path: StrPath) -> tuple[TrialList, Any]:
     table = read_table(path, ["model", "path"])
-    tests = [
-        name.replace("\\", "/") + (f"@{start}" if start else "") + (f"+{free}" if free else "")
-        for name, start, free in zip(*map(table.ids, ("path", "start", "free_path")), strict=True)
-    ]
+    tests = name_tests(table.columns)
     kinds = parse_kinds(table) if any(table.columns.get("kind", ())) else None
     return TrialList(
         list(zip(table.ids("model"), tests, strict=True)), kinds, _column_scores(table, "score")

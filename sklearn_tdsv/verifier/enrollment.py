@@ -9,9 +9,11 @@ from sklearn_tdsv.core.templates import MAX_FRAMES, EmbeddedUtterance
 from sklearn_tdsv.core.trajectories import FRAME_SECONDS
 from sklearn_tdsv.estimators.template_scorer import MAX_PHRASE_SECONDS, TemplateScorer
 
-MIN_TAKE_SECONDS = 0.2
+MIN_TAKE_SECONDS = 0.16
 MAX_TAKES = 50
-_LEAST_AGREEMENT = 0.0  # Of phrase evidence plus direction, between a take and the others.
+# Agreement is phrase evidence plus direction. A take must reach this with the others, and this
+# share of what the best pair reaches.
+_LEAST_AGREEMENT, _LEAST_SHARE = 0.03, 0.2
 
 
 class EnrollmentError(ValueError):
@@ -69,6 +71,6 @@ def check_quality(speech: Sequence[EmbeddedUtterance], names: Sequence[str]) -> 
         agreement = parts[..., 1] + parts[..., 3]
         np.fill_diagonal(agreement, np.nan)
         with_others = np.nanmean(agreement, axis=1)
-        if with_others.min() < _LEAST_AGREEMENT:
+        if with_others.min() < max(_LEAST_AGREEMENT, _LEAST_SHARE * np.nanmax(agreement)):
             odd = names[with_others.argmin()]
             raise EnrollmentError(f"{odd} does not sound like the same phrase as the other takes.")

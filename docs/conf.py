@@ -1,0 +1,26 @@
+"""Sphinx settings."""
+
+from sklearn_tdsv import __version__
+
+project = "sklearn-tdsv"
+release = __version__
+copyright = "the sklearn-tdsv developers"
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+default_role = "code"
+myst_heading_anchors = 2
+numpydoc_show_class_members = False
+autodoc_typehints = "none"
+autodoc_default_options = {"members": True, "inherited-members": "BaseEstimator,tuple,ValueError"}
+templates_path = ["_templates"]
+exclude_patterns = ["_templates"]
+
+
+def _skip(app, what, name, obj, skip, options):
+    """Leave out scikit-learn's own methods, and attributes that the class docstring describes."""
+    is_ours = str(getattr(obj, "__module__", "")).startswith("sklearn_tdsv")
+    return True if not (is_ours and callable(obj)) else None
+
+
+def setup(app):
+    """Register the member filter."""
+    app.connect("autodoc-skip-member", _skip)
