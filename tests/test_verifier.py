@@ -162,7 +162,7 @@ def test_fitting_without_labels_is_stricter_and_never_drops_speakers(voices, tak
     assert 0 <= labelled.false_reject_rate_ < 0.5
     for speakers in (data.speakers, None):
         unlabelled = PassphraseVerifier().fit(data.audio, speakers)
-        assert unlabelled.threshold_ > REFERENCE.novel.passed_by(0.01)
+        assert unlabelled.threshold_ >= REFERENCE.novel.passed_by(0.01)
         assert unlabelled.false_reject_rate_ is None
     assert labelled.enroll("alice", takes_of(0)[:3]).verify("alice", takes_of(0)[3])
     with pytest.raises(ValueError, match="would lose everybody"):

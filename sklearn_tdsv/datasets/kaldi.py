@@ -66,8 +66,6 @@ def load_kaldi(folder: StrPath) -> Bunch:
             )
     speakers = _entries(folder / "utt2spk")
     texts = _entries(folder / "text", may_be_bare=True) if (folder / "text").exists() else {}
-    if not audio:
-        raise ValueError(f"{folder} lists no utterance.")
     if missing := [name for name in audio if name not in speakers]:
         raise ValueError(f"{folder / 'utt2spk'}: no speaker for utterance {missing[0]!r}.")
     return Bunch(

@@ -102,8 +102,6 @@ def _plain_list(path: StrPath, as_scores: bool) -> tuple[TrialList, Any]:
                 f"{place}: {len(rows[-1])} fields; every line needs a model, a test, and a label "
                 "or score."
             )
-    if not rows:
-        raise ValueError(f"{path} is empty.")
     columns = list(zip(*rows, strict=True))
 
     def labelled(cells: Sequence[Any], names: dict[Any, str]) -> np.ndarray:

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 StrPath = str | os.PathLike
 _HEADER_WITHIN = 20  # Rows; titles and notes may stand above the header.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_FLAGS = {"1": True, "1.0": True, "true": True, "yes": True, "y": True}
-_FLAGS |= {"0": False, "0.0": False, "false": False, "no": False, "n": False, "": False}
+_YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|y")
+_NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|no|n|")
 
 
 def read_text(path: StrPath) -> str:
@@ -32,7 +32,10 @@ def read_text(path: StrPath) -> str:
 
 def read_lines(path: StrPath) -> Iterator[tuple[str, str]]:
     """Yield the place and the text of each line that is not blank."""
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    whole = read_text(path)
+    if not whole.strip():
+        raise ValueError(f"{path} is empty.")
+    for number, line in enumerate(whole.split("\n"), start=1):
         if text := line.strip():
             yield f"{path}, line {number}", text
 
@@ -71,13 +74,13 @@ class Table(NamedTuple):
 
     def flags(self, name: str) -> list[bool]:
         """Return a column of yes and no."""
-        flags = [_FLAGS.get(cell.lower()) for cell in self.ids(name)]
-        if None in flags:
-            row = flags.index(None)
-            raise ValueError(
-                f"{self.place(row)}: {name} is {self.columns[name][row]!r}; use 1 or 0."
-            )
-        return list(map(bool, flags))
+        cells = self.ids(name)
+        for cell in dict.fromkeys(cells):
+            if not (_YES.fullmatch(cell.lower()) or _NO.fullmatch(cell.lower())):
+                raise ValueError(
+                    f"{self.place(cells.index(cell))}: {name} is {cell!r}; use 1 or 0."
+                )
+        return [bool(cell and _YES.fullmatch(cell.lower())) for cell in cells]
 
     def number(self, text: str, row: int, what: str) -> float:
         """Read a number. Where commas do not part the cells, they are decimal commas."""

@@ -117,7 +117,7 @@ class MAPSpeakerModel(SpeakerModel):
         The r of Eq. 2: the frames a Gaussian needs to move halfway to their mean.
     adapt_weights, adapt_variances : bool, default=False
         Adapt these too; the means always are.
-    n_top : int or None, default=5
+    n_top : int or None, default=6
         Score each frame on this many of the UBM's best components. None is exact.
     n_jobs : int, default=None
         Threads; None takes as many as BLAS may use. The result is the same for any value.

@@ -17,7 +17,7 @@ from sklearn_tdsv.estimators.base import SequenceTransformer
 from sklearn_tdsv.estimators.parameters import COUNT, N_JOBS, NON_NEGATIVE, POSITIVE
 from sklearn_tdsv.estimators.utterances import PackedUtterances, UBMUtterances, check_features, pack
 
-DEFAULT_N_TOP = 5
+DEFAULT_N_TOP = 6
 
 
 def find_top(
@@ -51,7 +51,7 @@ class UBMTransformer(SequenceTransformer):
         Stop once a pass gains less log-likelihood per frame than this. 0 runs all passes.
     variance_floor : float, default=1e-3
         The least variance, as a share of each feature's overall variance.
-    n_top : int, default=5
+    n_top : int, default=6
         Components per frame that `transform` finds for the speaker model after it.
     relevance_factor : float, default=14
         The MAP relevance factor of the supervectors.

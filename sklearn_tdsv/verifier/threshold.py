@@ -10,7 +10,7 @@ from sklearn_tdsv.core.templates import NO_MATCH
 
 FREE_SPEECH_WEIGHT = 1.0
 _PRIOR_SPEAKERS = 30  # A background of this many speakers weighs as much as the reference.
-_WRONG_PHRASE_ALLOWANCE = 2  # Times the false accept rate; such a trial is the owner's own voice.
+_WRONG_PHRASE_ALLOWANCE = 3  # Times the false accept rate; such a trial is the owner's own voice.
 _SLIVER = 0.002
 LEAST_SCORES = 50
 
@@ -119,13 +119,13 @@ def estimate(scores: Sequence[np.ndarray], n_speakers: int, rate: float) -> Cali
     """Estimate the tails that new speakers will have, from scores in `Calibration`'s order.
 
     A small background may lack the close pairs of voices that set a tail, so a low one is pulled
-    up towards the reference. A tail with no trials to go by is the reference's, made stricter.
+    up towards the reference. A tail with no trials to go by is the reference's.
     """
     trust = n_speakers / (n_speakers + _PRIOR_SPEAKERS)
 
     def tail(own_scores: np.ndarray, reference: Tail, rate: float, trust: float) -> Tail:
         if len(own_scores) < LEAST_SCORES:
-            return Tail(reference.location + reference.scale / 2, reference.scale)
+            return reference
         own = Tail.fit(own_scores, rate)
         return (
             reference.towards(own, trust)
