@@ -13,6 +13,7 @@ from unittest import mock
 import baseline
 import numpy as np
 from common import corpus, print_table
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Bunch
 
@@ -322,6 +323,7 @@ def variations() -> None:
             "`gmm-ubm`": tdsv.MAPSpeakerModel(ubm),
             "`gmm-ubm`, exact": tdsv.MAPSpeakerModel(ubm, n_top=None),
             "`ebd`": free,
+            "`ebd`, lambda = 1": clone(free).set_params(hmm_weight=1),
             "`ebd`, exact": tdsv.SCHMMPassphraseScorer(ubm=ubm, constrained=False, n_top=None),
             **{
                 f"`ebd`, {method.upper()}-norm": tdsv.ScoreNormalizer(free, cohort, method)

@@ -78,7 +78,7 @@ def train() -> PassphraseVerifier:
         calibrations.append(estimate([known, known, fused, wrong_phrase], n_speakers, 0.01))
     verifier.calibration_ = max(calibrations, key=lambda own: own.threshold(0.01))
     verifier.known_phrases_ = KnownPhrases(*(part[:0] for part in verifier.known_phrases_))
-    verifier.false_reject_rate_ = None
+    verifier._false_rejects.clear()
     return verifier
 
 

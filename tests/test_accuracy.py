@@ -61,7 +61,7 @@ def test_half_phrases_and_reversed_ones_stay_out(corpora):
     for speaker in sorted((corpora / "phrases/audio").iterdir())[:15]:
         for phrase in range(4):
             takes = [speaker / f"p{phrase}_{session}.flac" for session in (1, 2, 3)]
-            verifier.enroll(name := f"{speaker.name}-{phrase}", takes[:2])
+            verifier.enroll(name := f"{speaker.name}-{phrase}", takes[:2], check_takes=False)
             samples, rate = read_audio(takes[2])
             attempts += [
                 (part, rate) for part in (samples, samples[: len(samples) // 2], samples[::-1])

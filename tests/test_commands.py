@@ -64,6 +64,8 @@ def test_a_model_files_life(tdsv, tree, tmp_path):
         "--help takes no other": ("verify", model, "--help", other),
         "Missing argument": ("verify", model),
         "already enrolled": ("enroll", model, "alice", other),
+        "give NAME before": ("enroll", model, *takes),
+        "named like a model file": ("evaluate", tree, "--scores", model),
         "--force": ("train", model, tree),
         "has no use with --system default": ("evaluate", tree, "--features", "larcher"),
     }

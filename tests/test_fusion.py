@@ -3,7 +3,7 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 
 from sklearn_tdsv import ClusteredScoreFusion, SCHMMPassphraseScorer, metrics
 from sklearn_tdsv.estimators.fusion import CLASSIFIERS
@@ -47,7 +47,7 @@ def test_a_cluster_of_targets_does_not_accept_absurd_scores(rng, estimator):
     fusion = ClusteredScoreFusion(2, estimator).fit(rng.normal(size=(600, 2)) + 10 * y[:, None], y)
     absurd = [[1e6, 1e6], [1e300, 10], [500, -400], [60, 10]]
     assert set(fusion.predict_cluster(absurd)) == set(fusion.predict_cluster([[10, 10]]))
-    assert not fusion.predict(absurd).any()
+    assert fusion.predict_proba(absurd)[:, 1].max() < 0.01
     assert fusion.predict([[10, 10], [14, 14]]).all()
 
 
@@ -82,3 +82,7 @@ def test_the_flat_pipeline_is_refused(ubm, voices, utterances, n_utterances):
     flat = make_pipeline(ubm, SCHMMPassphraseScorer(), ClusteredScoreFusion())
     with pytest.raises(ValueError, match="TrialScorer"):
         flat.fit(utterances[:n_utterances], voices.speakers[:n_utterances])
+    with pytest.raises(ValueError, match="TrialScorer"):
+        flat.set_params(schmmpassphrasescorer=make_union(flat[1], flat[1])).fit(
+            utterances[:20], voices.speakers[:20]
+        )

@@ -259,3 +259,19 @@ def test_textgrid(tmp_path, form, encoding):
     assert datasets.read_textgrid(path, "phones") == pytest.approx((0.2,))
     with pytest.raises(ValueError, match="name the one of words"):
         datasets.read_textgrid(path, "syllables")
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "message"),
+    [
+        (datasets.load_recordings, 'path,phrase\na.wav,"x\nb.wav,y\nc.wav,"x\n', "never closed"),
+        (datasets.read_trial_list, "0 u1 1\n1 u1 0\n", "either end"),
+        (datasets.read_scores, "0.5 u1 1.5\n", "either end"),
+        (datasets.read_scores, "1 a.wav b.wav\n0 a.wav c.wav\n", "this is a key"),
+        (datasets.read_ctm, "\n", "is empty"),
+    ],
+)
+def test_what_is_ambiguous_is_not_guessed(tmp_path, reader, text, message):
+    (tmp_path / "list").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        reader(tmp_path / "list")

@@ -75,6 +75,9 @@ def test_a_dask_array_gives_the_local_model(client, utterances, monkeypatch, kil
             os.kill(pid, signal.SIGKILL)
         return maximize(*arguments)
 
+    if kill_a_worker:  # No restart: closing a cluster in the middle of one can hang.
+        for nanny in client.cluster.workers.values():
+            nanny.close_gracefully()
     monkeypatch.setattr(em, "maximize", between_steps)
     with client.as_current(), dask.config.set(scheduler=client):
         remote = tdsv.UBMTransformer(40, max_iter=6, tol=0).fit(

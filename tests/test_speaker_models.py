@@ -1,6 +1,7 @@
 import copy
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -248,3 +249,9 @@ def test_score_normalisation_follows_its_formula(method, ubm, utterances):
         np.testing.assert_allclose(
             clone(normalizer).fit(takes, ["a", "b"]).transform(tests), expected
         )
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_a_missing_label_is_named(ubm, utterances, missing):
+    with pytest.raises(ValueError, match="no label for utterance 1"):
+        MAPSpeakerModel(ubm).fit(utterances[:3], ["a", missing, "b"])

@@ -171,3 +171,12 @@ def test_the_default_system_and_normalisation_score_trials(voices, verifier, mad
         tdsv.LLRCalibrator(),
     )
     assert tdsv.metrics.cllr(made[1], normalised.fit(*made[:2]).decision_function(made[0])) < 0.6
+
+
+def test_a_bad_utterance_is_traced_to_its_trial(ubm, utterances):
+    trials = [
+        Trial(utterances[:2], utterances[2]),
+        Trial([utterances[0], np.full((5, 57), np.nan)], utterances[2]),
+    ]
+    with pytest.raises(ValueError, match="first stands in trial 1"):
+        TrialScorer(MAPSpeakerModel(ubm)).fit_transform(trials)

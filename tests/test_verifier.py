@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import rankdata
 from sklearn.exceptions import NotFittedError
 
 from sklearn_tdsv import AudioError, EnrollmentError, PassphraseVerifier
@@ -97,7 +98,9 @@ def test_enrollment_refusals_change_nothing(verifier, takes_of):
     loudest = np.abs(samples).argmax()
     refused = {
         "recording 1 holds no speech": [takes[0], (STEADY["noise"], RATE)],
-        "recording 0 is too short": [(np.pad(samples[loudest - 400 : loudest + 400], 4000), RATE)],
+        "recording 0 is too short": [
+            (np.pad(samples[loudest - 500 : loudest + 500] * np.hanning(1000), 4000), RATE)
+        ],
         "recording 2 does not sound like the same phrase": [*takes[:2], takes_of(2, 1)[0]],
         "recording 0 and recording 1 are the same recording": [takes[0], takes[0]],
         "limit for a take": [(np.tile(samples, 70), RATE)],
@@ -151,8 +154,11 @@ def test_calibration_on_the_users_own_trials(verifier):
     accepted = verifier.score_trials(audio, claims) >= verifier.threshold_
     assert accepted[is_target].all() and 0.04 < accepted[~is_target].mean() <= 0.11
     assert verifier.false_reject_rate_ == 0
+    assert copy.copy(verifier).set_params(false_accept_rate=0.001).false_reject_rate_ is None
+    with pytest.raises(ValueError, match="swapped"):
+        verifier.calibrate(audio, claims, rankdata(verifier.score_trials(audio, claims)) < 9)
     assert copy.copy(verifier).set_params(false_accept_rate=0.001).threshold_ > verifier.threshold_
-    with pytest.raises(ValueError, match="needs 50 impostor_known trials, not 9"):
+    with pytest.raises(ValueError, match="needs 50 distinct impostor_known trials, not 9"):
         verifier.calibrate(audio[:10], claims[:10], is_target[:10])
 
 
@@ -176,7 +182,44 @@ def test_tails(rng):
         0.001, abs=1e-4
     )
     high, low = (
-        estimate([scores + shift] * 4, 10, 0.01).known.passed_by(0.01) for shift in (0, -1)
+        estimate([scores + shift] * 4, 12, 0.01).known.passed_by(0.01) for shift in (0, -1)
     )
     assert high == pytest.approx(np.quantile(scores, 0.99), abs=1e-3)
+    assert estimate([scores] * 4, 2, 0.01).known.passed_by(0.01) > high + 0.05
     assert high - 1 + 0.3 < low < REFERENCE.known.passed_by(0.01)
+
+
+def test_a_prompts_beep_is_not_part_of_the_phrase(takes_of):
+    beep = 0.3 * STEADY["tone"][: RATE // 2] + NOISE[: RATE // 2] / 100
+    plain, beeped = (
+        [(np.r_[lead, own.source[0]], RATE) for own in (*takes_of(0), takes_of(1)[0])]
+        for lead in ([], beep)
+    )
+    scores = [
+        PassphraseVerifier.pretrained().enroll("a", own[:3]).score_trials(own[3:], ["a", "a"])
+        for own in (plain, beeped)
+    ]
+    np.testing.assert_allclose(*scores, atol=0.03)
+    with pytest.raises(EnrollmentError):
+        PassphraseVerifier.pretrained().enroll("a", [(np.pad(beep, RATE), RATE)])
+
+
+def test_saying_the_phrase_twice_gains_nothing(verifier, takes_of):
+    for first, second in (takes_of(0)[2:], takes_of(2)[:2], takes_of(0, 1)[:1] * 2):
+        assert (
+            verifier.verify("alice", first, second).score <= verifier.verify("alice", first).score
+        )
+
+
+def test_slips_are_refused(verifier, takes_of, tmp_path):
+    with pytest.raises(ValueError, match="one list"):
+        verifier.enroll("carol", *takes_of(2)[:2])
+    with pytest.raises(ValueError, match="distinct impostor_known trials, not 1"):
+        verifier.calibrate(takes_of(1)[:1] * 60, ["alice"] * 60, [False] * 60)
+    with pytest.raises(AudioError, match=r"first\.wav.*second\.wav"):
+        verifier.verify("alice", "first.wav", "second.wav")
+    with pytest.raises(AudioError, match="rate first"):
+        verifier.verify("alice", (RATE, NOISE))
+    with (tmp_path / "a.wav").open("w+") as text, pytest.raises(AudioError, match=r"a\.wav.*'rb'"):
+        verifier.verify("alice", text)
+    assert "carol" in verifier.enroll("carol", iter(takes_of(2)), iter(takes_of(2, None))).names_

@@ -109,6 +109,10 @@ def evaluate(
         check_writable(output)
         if output.resolve() in [(folder / name).resolve() for name in datasets.building.TABLES]:
             raise ValueError(f"{output} is part of the protocol; write somewhere else.")
+        if output.suffix.lower() in {".tdsv", *datasets.building.AUDIO_SUFFIXES}:
+            raise ValueError(
+                f"{output} is named like a model file or a recording; write somewhere else."
+            )
     if report:
         from sklearn_tdsv.cli.report import write_report
     protocol = datasets.load_protocol(folder, background=not pretrained)

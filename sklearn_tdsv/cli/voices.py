@@ -1,5 +1,6 @@
 """Commands on a model file."""
 
+import os
 from dataclasses import asdict
 from pathlib import Path
 
@@ -106,6 +107,8 @@ def enroll(
 
     A MODEL that does not exist yet starts from the pretrained background.
     """
+    if Path(name).suffix and os.path.isfile(name):  # noqa: PTH113  A name may be too long for a path.
+        raise click.UsageError(f"{name} is a file; give NAME before the takes.")
     with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
         verifier.enroll(name, takes, free_speech, replace=replace)
     show(as_json, {"enrolled": name, "n_takes": len(takes)}, f"Enrolled {name}")

@@ -14,6 +14,7 @@ _ROOM_SECONDS = 0.3  # Noise is measured this close to the speech, so that paddi
 _FAINT_DB = 26  # A lone burst this far below the speech is a breath or the room.
 _DIGITAL_SILENCE_DB = 70  # Frames further down are padding, and say nothing of the noise.
 _ALWAYS_SPEECH_DB = 12
+_BEEP_CHANGE = 0.1  # Of the power spectrum, in 20 ms.
 _STEADY_DB = 4  # Noise, hum and tones rise less than this above their own floor.
 
 
@@ -76,6 +77,20 @@ def detect_speech(energies: np.ndarray, step_seconds: float, dynamic_range: floa
     if not is_speech.any():
         is_speech = levels > -dynamic_range
     return Activity(levels, medians, is_speech)
+
+
+def find_beeps(bands: np.ndarray) -> np.ndarray:
+    """Mark the frames, 10 ms apart, of any sound that is steadier than a voice can be.
+
+    A prompt's beep is the same in every recording, so it would match whoever spoke after it.
+    """
+    powers = bands / (bands.max() + np.float32(1e-30))
+    now, change = powers[2:], powers[2:] - powers[:-2]
+    is_still = np.zeros(len(bands), bool)
+    is_still[1:-1] = np.einsum("tb,tb->t", change, change) < _BEEP_CHANGE**2 * np.einsum(
+        "tb,tb->t", now, now
+    )
+    return maximum_filter1d(minimum_filter1d(is_still, 5), 15)
 
 
 def find_pauses(activity: Activity, step_seconds: float, n_pauses: int) -> np.ndarray:

@@ -19,6 +19,7 @@ from sklearn_tdsv.kernels.signal import remove_offset
 
 MAX_SECONDS = 2 * 3600
 MAX_CHANNELS = 32
+LOWEST_RATE = 4000
 MAX_RATE = 384_000
 MIN_SECONDS = 0.1
 _BLOCK = 1 << 18  # Samples a channel decoded at a time, so that only the result is held whole.
@@ -83,11 +84,7 @@ class Recording:
     def __post_init__(self) -> None:
         object.__setattr__(self, "sync_points", tuple(map(float, self.sync_points)))
         if hasattr(self.source, "read"):
-            file = self.source
-            if getattr(file, "seekable", bool)():
-                file.seek(0)
-            upload = _Upload(file.read(), str(getattr(file, "name", "")))
-            object.__setattr__(self, "source", upload)
+            object.__setattr__(self, "source", _Upload.of(self.source))
         elif isinstance(self.source, bytes | bytearray | memoryview):
             object.__setattr__(self, "source", _Upload(bytes(self.source), ""))
 
@@ -103,6 +100,15 @@ class Recording:
 class _Upload:
     data: bytes
     name: str
+
+    @classmethod
+    def of(cls, file: Any) -> "_Upload":
+        name = file.name if isinstance(getattr(file, "name", None), str) else ""
+        if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
+            raise AudioError({0: f"{name or 'A file'} is closed or open as text; use mode 'rb'"})
+        if getattr(file, "seekable", bool)():
+            file.seek(0)
+        return cls(file.read(), name)
 
 
 class _Stream(NamedTuple):
@@ -190,7 +196,11 @@ def _pyav_stream(file: IO[bytes], demuxer: str) -> Iterator[_Stream]:
             if not container.streams.audio or not container.streams.audio[0].codec_context:
                 raise ValueError("holds no audio track that can be decoded")
             track = container.streams.audio[0]
-            to_float = av.AudioResampler("fltp", rate=track.rate)
+            rate, n_channels = (
+                track.codec_context.sample_rate,
+                track.codec_context.layout.nb_channels,
+            )
+            to_float = av.AudioResampler("fltp", rate=rate)
 
             def blocks(first: int) -> Iterator[np.ndarray]:
                 for frame in container.decode(track):
@@ -200,8 +210,8 @@ def _pyav_stream(file: IO[bytes], demuxer: str) -> Iterator[_Stream]:
                         first -= len(block)
 
             seconds = container.duration and container.duration / av.time_base
-            n_samples = int(seconds * track.rate) if seconds else None
-            yield _Stream(track.rate, track.channels, n_samples, blocks)
+            n_samples = int(seconds * rate) if seconds else None
+            yield _Stream(rate, n_channels, n_samples, blocks)
     except av.FFmpegError as error:
         raise ValueError(f"cannot be decoded ({error.strerror})") from error
 
@@ -212,19 +222,19 @@ def _open(recording: Recording) -> Iterator[_Stream]:
     if is_waveform(source):
         yield _array_stream(*source)
         return
+    if isinstance(source, tuple) and is_waveform(source[::-1]):
+        raise ValueError("has its rate first; give (samples, sample_rate)")
     if not isinstance(source, str | os.PathLike | _Upload):
         raise ValueError(
             "is not audio: give a path, bytes, or a waveform as (samples, sample_rate)"
         )
-    if isinstance(source, _Upload) and not isinstance(source.data, bytes):
-        raise ValueError("was opened as text; open it with mode 'rb'")
     hint = recording.format or Path(recording.name).suffix
     demuxer = _PYAV_DEMUXERS.get(hint.lower().split(";")[0].split("/")[-1].strip(". "))
     with (
         io.BytesIO(source.data) if isinstance(source, _Upload) else Path(source).open("rb") as file
     ):
         if not (len(source.data) if isinstance(source, _Upload) else Path(source).stat().st_size):
-            raise ValueError("is empty")
+            raise ValueError("is empty, or is a pipe")
         with _pyav_stream(file, demuxer) if demuxer else _soundfile_stream(file) as stream:
             yield stream
 
@@ -258,6 +268,13 @@ def _mono_blocks(stream: _Stream, segment: tuple[float, float] | None) -> Iterat
             return
 
 
+def check_speech_rate(rate: int) -> int:
+    """Refuse a rate that no model can be trained for."""
+    if rate < LOWEST_RATE:
+        raise ValueError(f"is sampled at {rate} Hz; speech needs at least {LOWEST_RATE} Hz")
+    return rate
+
+
 def sample_rate_of(recording: Recording) -> int:
     """Read the rate without decoding, and refuse what the header shows to be past a limit."""
     with _open(recording) as stream:
@@ -270,6 +287,7 @@ def decode(recording: Recording, rate: int | None = None) -> tuple[np.ndarray, i
     with _open(recording) as stream:
         rate = rate or stream.rate
         if stream.rate < rate:
+            check_speech_rate(stream.rate)
             raise ValueError(
                 f"is sampled at {stream.rate} Hz, below the model's {rate} Hz; train the model "
                 f"with sample_rate={stream.rate} (tdsv train --sample-rate {stream.rate})"

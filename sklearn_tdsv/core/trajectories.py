@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tdsv.core.activity import detect_speech, loudness_weights
+from sklearn_tdsv.core.activity import detect_speech, find_beeps, loudness_weights
 from sklearn_tdsv.core.cepstra import in_context
 from sklearn_tdsv.core.spectra import Framing, dct_matrix, filter_bank
 
@@ -35,7 +35,7 @@ BACKWARD_SIGNS = np.repeat((-1) ** np.arange(N_SHAPES), N_CEPSTRA).astype(np.flo
 class Speech(NamedTuple):
     """The speech frames of a recording, those that are kept, and the weight of each of these.
 
-    `gains` scales every frame of the recording: it is 1 but for clicks.
+    `gains` scales every frame of the recording: it is 1 but for clicks and beeps.
     """
 
     frames: np.ndarray
@@ -69,13 +69,17 @@ class Analyser:
 
     def find_speech(self, energies: np.ndarray) -> Speech:
         """Choose frames from their `bank` energies; none if the sound never changes in level."""
-        activity = detect_speech(energies[:, -1], self.framing.window_step, _RANGE_DB)
+        is_beep = find_beeps(energies[:, :-1])
+        activity = detect_speech(energies[:, -1] * ~is_beep, self.framing.window_step, _RANGE_DB)
         excess = activity.levels - activity.medians
         is_click = (excess > _CLICK_DB) & (activity.levels > -_CLICK_DB / 2)
-        frames = np.flatnonzero(activity.is_speech & ~is_click & (not activity.is_steady))
+        is_voice = (
+            activity.is_speech & ~is_click & ~is_beep & (energies[:, :-1].max(axis=1) > 1e-30)
+        )
+        frames = np.flatnonzero(is_voice & (not activity.is_steady))
         kept = frames[::2]
         weights = np.clip(1 + activity.levels[kept] / _RANGE_DB, _LEAST_WEIGHT, 1)
-        return Speech(frames, kept, weights, 10 ** (-excess * is_click / 10))
+        return Speech(frames, kept, weights, 10 ** (-excess * is_click / 10) * ~is_beep)
 
     def pad(self, samples: np.ndarray) -> np.ndarray:
         """Surround a waveform with silence, so that more of it would change nothing."""

@@ -1,11 +1,13 @@
 """Write protocol folders, from labelled recordings or from lists in other formats."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 import soundfile
@@ -51,13 +53,13 @@ def load_folder(root: StrPath) -> Bunch:
         As `load_recordings` returns it, in the order of the paths.
     """
     found = []
-    for path in sorted([*Path(root).glob("*/*"), *Path(root).glob("*/*/*")]):
+    for path in sorted([*Path(root).glob("*/*"), *Path(root).glob("*/*/**/*")]):
         parts = path.relative_to(root).parts
         if path.suffix.lower() in AUDIO_SUFFIXES and not any(
             part.startswith(".") for part in parts
         ):
             found.append(
-                (Recording(path), as_id(parts[0]), as_id(parts[1]) if len(parts) == 3 else "")
+                (Recording(path), as_id(parts[0]), as_id(parts[1]) if len(parts) > 2 else "")
             )
     if not found:
         raise ValueError(f"{root} holds no audio files as speaker/phrase/take.wav.")
@@ -111,6 +113,10 @@ def _on_disk(recording: Recording, path: Path) -> Recording:
     with path.open("xb") as file:
         soundfile.write(file, *read_audio(recording), "FLOAT", format="WAV")
     return Recording(path, recording.sync_points, recording.free_speech)
+
+
+def _kaldi_safe(name: str) -> str:
+    return re.sub(r"[\s%]", lambda found: quote(found[0]), name)
 
 
 def make_protocol(
@@ -186,7 +192,7 @@ def make_protocol(
         )
 
     firsts = np.array([own[0] for own in models])
-    names = np.array([f"{speaker[first]}/{phrase[first]}" for first in firsts])
+    names = np.array([_kaldi_safe(f"{speaker[first]}/{phrase[first]}") for first in firsts])
     members, second_of = share_free_speech(who, is_take, models)
     model_of = np.repeat(np.arange(len(models)), [len(own) for own in members])
     speech = [replace(saved[at], free_speech=not is_take[at]) for own in members for at in own]

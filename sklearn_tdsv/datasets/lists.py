@@ -53,7 +53,7 @@ def name_tests(columns: dict[str, list[str]]) -> list[str]:
     if all(columns.get("test", [""])):
         return list(map(as_id, columns["test"]))
     names = [as_id(path).replace("\\", "/") for path in columns["path"]]
-    for detail in ("start", "free_path"):
+    for detail in ("start", "end", "free_path"):
         if detail in columns and len(set(zip(columns["model"], names, strict=True))) < len(names):
             names = [f"{name}@{cell}" for name, cell in zip(names, columns[detail], strict=True)]
     return names
@@ -118,10 +118,18 @@ def _plain_list(path: StrPath, as_scores: bool) -> tuple[TrialList, Any]:
     elif len(columns) == 4:
         raise ValueError(f"{places[0]}: the fourth field must be target or nontarget.")
     elif len(columns) == 3 and not as_scores:
-        is_first = set(columns[0]) <= set(_VOXCELEB_LABELS) or columns[2][0] not in _VOXCELEB_LABELS
-        kinds = labelled(columns.pop(0 if is_first else 2), _VOXCELEB_LABELS)
+        is_first, is_last = (set(columns[at]) <= set(_VOXCELEB_LABELS) for at in (0, 2))
+        if is_first and is_last:
+            raise ValueError(f"{path}: either end could be the label; use target and nontarget.")
+        kinds = labelled(columns.pop(2 if is_last else 0), _VOXCELEB_LABELS)
     if len(columns) == 3:
-        at = 0 if _is_number(columns[0][0]) and not _is_number(columns[2][0]) else 2
+        # Ids may be whole numbers, so a fraction at one end tells more than a number does.
+        first, last = (
+            (_is_number(columns[at][0]), not all(map(str.isdecimal, columns[at]))) for at in (0, 2)
+        )
+        if all((*first, *last)) or (first > last and set(columns[0]) <= set(_VOXCELEB_LABELS)):
+            raise ValueError(f"{path}: either end could be the score, or this is a key.")
+        at = 0 if first > last else 2
         scores = np.array(
             [
                 parse_number(cell, place, "the score")

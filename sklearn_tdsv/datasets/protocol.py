@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.utils import Bunch, check_random_state
 
 from sklearn_tdsv.core.audio import Recording
+from sklearn_tdsv.core.progress import logger
 from sklearn_tdsv.datasets.tables import StrPath, Table, read_table
 from sklearn_tdsv.estimators.trials import KINDS, Trial, as_object_array, split_speakers
 
@@ -206,6 +207,9 @@ def load_protocol(folder: StrPath, *, background: bool = True) -> Protocol:
                 "client, "
                 "which would bias the results. Keep the two sets apart."
             )
+    for name, test in zip(claims, tests, strict=True):
+        if test in models[name]:
+            logger.warning("Model %r is tested on %s, which it enrolled.", name, test.name)
     return Protocol(
         others,
         {name: tuple(own) for name, own in models.items()},

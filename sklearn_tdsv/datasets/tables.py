@@ -13,6 +13,18 @@ from typing import Any, NamedTuple
 
 StrPath = str | os.PathLike
 _HEADER_WITHIN = 20  # Rows; titles and notes may stand above the header.
+_READ_COLUMNS = {
+    "model",
+    "path",
+    "speaker",
+    "phrase",
+    "session",
+    "kind",
+    "free_speech",
+    "free_path",
+}
+_READ_COLUMNS |= {"sync_points", "start", "end", "test", "score"}
+_READ_COLUMNS |= {"modelid", "segmentid", "segment", "side", "targettype", "llr"}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|y")
 _NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|no|n|")
@@ -130,12 +142,15 @@ def read_table(path: StrPath, required: Sequence[str]) -> Table:
         raise ValueError(f"{path}: no header row with the columns {', '.join(required)}.")
     delimiter, n_above = found
     reader = _rows(text.split("\n", n_above)[-1], delimiter)
-    rows, lines, has_odd_quote = [], [], text.count('"') % 2
+    rows, lines = [], []
     try:
         header = [cell.strip() for cell in next(reader)]
         for cells in reader:
             row = [cell.strip() for cell in cells]
-            if any(row[len(header) :]) or (has_odd_quote and any("\n" in cell for cell in row)):
+            swallowed = (line for cell in row if "\n" in cell for line in cell.split("\n")[1:])
+            if any(row[len(header) :]) or any(
+                line.count(delimiter) >= len(header) - 1 for line in swallowed
+            ):
                 raise csv.Error("more cells than the header has, or a quote that is never closed")
             if any(row) and row != header:
                 rows.append(row + [""] * (len(header) - len(row)))
@@ -146,6 +161,8 @@ def read_table(path: StrPath, required: Sequence[str]) -> Table:
         raise ValueError(f"{path}: no rows under the header.")
     table = Table(Path(path), {}, lines, delimiter)
     for name, cells in zip(map(_column_name, header), zip(*rows, strict=False), strict=False):
+        if name in table.columns and name not in _READ_COLUMNS:
+            name = f"{name}_{len(table.columns)}"
         if name in table.columns:
             raise ValueError(f"{path}: the column {name!r} stands twice.")
         if name:

@@ -6,9 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from sklearn_tdsv.core.audio import (
+    LOWEST_RATE,
     AudioError,
     Recording,
     as_recording,
+    check_speech_rate,
     load_speech,
     map_recordings,
     sample_rate_of,
@@ -16,7 +18,6 @@ from sklearn_tdsv.core.audio import (
 from sklearn_tdsv.estimators.parameters import N_JOBS, between
 from sklearn_tdsv.estimators.utterances import as_items
 
-LOWEST_RATE = 4000
 HIGHEST_DEFAULT_RATE = 16_000
 
 
@@ -49,10 +50,7 @@ def as_recordings(X: Any, what: str = "X") -> list[Recording]:
 
 
 def _usable_rate(recording: Recording) -> int:
-    rate = sample_rate_of(recording)
-    if rate < LOWEST_RATE:
-        raise ValueError(f"is sampled at {rate} Hz; speech needs at least {LOWEST_RATE} Hz")
-    return rate
+    return check_speech_rate(sample_rate_of(recording))
 
 
 class FrontEnd(SequenceTransformer):
@@ -64,6 +62,22 @@ class FrontEnd(SequenceTransformer):
         "sample_rate": [between(LOWEST_RATE, 192_000), None],
         "n_jobs": N_JOBS,
     }
+
+    def fit_transform(self, X: Any, y: Any = None, **labels: Any) -> Any:
+        """Fit, then transform the same audio; a generator or a stream is read only once.
+
+        Parameters
+        ----------
+        X, y, **labels
+            As for `fit`.
+
+        Returns
+        -------
+        list
+            As `transform` returns it.
+        """
+        recordings = as_recordings(X)
+        return self.fit(recordings, y, **labels).transform(recordings)
 
     def _choose_rate(self, recordings: list[Recording]) -> int:
         if self.sample_rate:

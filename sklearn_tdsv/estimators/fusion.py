@@ -171,7 +171,7 @@ class ClusteredScoreFusion(ScoreClassifier):
         width = np.ptp(rows, axis=0)
         reach = np.where(width > 0, width, np.inf)
         self._plausible = (rows.min(axis=0) - reach, rows.max(axis=0) + reach)
-        self._prior_log_odds = float(logit(np.average(y, weights=weights)))
+        self._absurd_log_odds = -np.log(max(weights.sum(), len(y)) + 1)
 
         is_named = isinstance(self.estimator, str)
         cluster_of, overall = self._nearest(rows), None
@@ -218,4 +218,4 @@ class ClusteredScoreFusion(ScoreClassifier):
             )
         low, high = self._plausible
         is_absurd = ((standardized < low) | (standardized > high)).any(axis=1)
-        return np.where(is_absurd, np.minimum(log_odds, -abs(self._prior_log_odds)), log_odds)
+        return np.where(is_absurd, np.minimum(log_odds, self._absurd_log_odds), log_odds)

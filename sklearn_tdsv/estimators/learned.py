@@ -134,7 +134,8 @@ class LearnedFeatures(FrontEnd):
         """
         self._validate_params()
         recordings = as_recordings(X)
-        speakers = np.arange(len(recordings)) if y is None else label_codes(y, "y", len(recordings))
+        speakers = label_codes(y, "y", len(recordings))
+        speakers = np.where(speakers < 0, len(speakers) + np.arange(len(speakers)), speakers)
         phrase_codes = label_codes(phrases, "phrases", len(recordings))
         analyser = make_analyser(self._choose_rate(recordings), self.band)
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))

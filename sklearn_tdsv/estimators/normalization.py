@@ -7,7 +7,7 @@ from sklearn.base import clone
 
 from sklearn_tdsv.estimators.parameters import between, one_of
 from sklearn_tdsv.estimators.speaker_model import SpeakerModel
-from sklearn_tdsv.estimators.utterances import UBMUtterances, as_items, take_items
+from sklearn_tdsv.estimators.utterances import UBMUtterances, as_items
 
 
 class ScoreNormalizer(SpeakerModel):
@@ -88,10 +88,10 @@ class ScoreNormalizer(SpeakerModel):
 
     def _train(self, data: Any, positions: dict[Any, np.ndarray]) -> list[Any]:
         labels = np.array(list(positions))
-        sizes = [len(own) for own in positions.values()]
-        self.estimator_.enroll(
-            take_items(data, np.concatenate(list(positions.values()))), np.repeat(labels, sizes)
-        )
+        label_of = np.empty(len(data), labels.dtype)
+        for label, own in positions.items():
+            label_of[own] = label
+        self.estimator_.enroll(data, label_of)
         if self.method == "t":
             return [(label, None) for label in positions]
         n_cohort = len(self.cohort)

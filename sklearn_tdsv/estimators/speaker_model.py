@@ -9,6 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv.core.parallel import group_positions
+from sklearn_tdsv.estimators.utterances import is_missing
 
 _ONE_MODEL_ADVICE = (
     "Closed-set identification with one model would accept anybody. To verify claims, use "
@@ -18,6 +19,8 @@ _ONE_MODEL_ADVICE = (
 
 class EnrollmentScores(np.ndarray):
     """Scores of the very takes that were enrolled. They are inflated, and fusion refuses them."""
+
+    __array_priority__ = 1.0  # So that the mark outlives a FeatureUnion's hstack.
 
 
 class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
@@ -258,6 +261,12 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
                 f"{type(self).__name__} requires y to be passed, but the target y is None."
             )
         labels = np.asarray(y)
+        if labels.ndim == 0:
+            raise ValueError("y must be a sequence, with one label for each utterance.")
+        if labels.ndim == 1 and labels.dtype.kind in "UO":
+            for position, label in enumerate(np.asarray(y, object)):
+                if is_missing(label):
+                    raise ValueError(f"y has no label for utterance {position}.")
         if labels.ndim != 1 or labels.dtype.kind not in "Uiub":
             labels = column_or_1d(
                 check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True

@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import os
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
@@ -30,6 +31,11 @@ class _Plan(NamedTuple):
     models: list[tuple[int, ...]]
     model_of: np.ndarray
     test_of: np.ndarray
+
+    def first_trial_of(self, item: int) -> int:
+        """Return the first trial that holds an item."""
+        is_enrolled = np.array([item in members for members in self.models])
+        return int(np.argmax(is_enrolled[self.model_of] | (self.test_of == item)))
 
 
 def _plan(X: Any, speech: str) -> _Plan:
@@ -113,9 +119,17 @@ def _train_shared_parts(
 
 
 def _score_parts(key: Any, steps: list[Any], model: SpeakerModel, plan: _Plan) -> np.ndarray:
-    prepared = plan.items
-    for step in steps:
-        prepared = step.transform(prepared)
+    try:
+        prepared = plan.items
+        for step in steps:
+            prepared = step.transform(prepared)
+        clone(model)._check_input(prepared, reset=True)
+    except ValueError as error:
+        if found := re.match(r"(?:Utterance|recording) (\d+)", str(error)):
+            error.add_note(
+                f"That utterance first stands in trial {plan.first_trial_of(int(found[1]))}."
+            )
+        raise
     labels = np.repeat(np.arange(len(plan.models)), [len(members) for members in plan.models])
     enrolled = clone(model).enroll(take_items(prepared, np.concatenate(plan.models)), labels)
     tests, test_of = np.unique(plan.test_of, return_inverse=True)

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
 from sklearn_tdsv.core.parallel import group_positions
-from sklearn_tdsv.estimators.utterances import as_items, is_free_speech
+from sklearn_tdsv.estimators.utterances import as_items, is_free_speech, is_missing
 
 KINDS = ("target", "wrong_phrase", "impostor_known", "impostor_unknown")
 
@@ -78,9 +78,7 @@ def label_codes(labels: Iterable[Any] | None, name: str, length: int) -> np.ndar
         return np.full(length, -1)
     numbers: dict[Any, int] = {}
     codes = [
-        -1
-        if label is None or label == "" or label != label
-        else numbers.setdefault(label, len(numbers))
+        -1 if is_missing(label) else numbers.setdefault(label, len(numbers))
         for label in as_items(labels, name)
     ]
     if len(codes) != length:
@@ -110,6 +108,8 @@ def plan_models(
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Return each model's takes, the first of its speaker and phrase, and the rest to test."""
     takes = np.flatnonzero(is_take)
+    if not len(takes):
+        raise ValueError("No recording has a phrase label, so there is no pass-phrase to enroll.")
     _, groups = group_positions(speakers[takes] * (phrases.max() + 1) + phrases[takes])
     models = [takes[own[:n_enroll]] for own in groups if len(own) > n_enroll]
     if not models:

@@ -50,12 +50,19 @@ def is_free_speech(item: Any) -> bool:
     return bool(getattr(item, "free_speech", False))
 
 
+def is_missing(label: Any) -> bool:
+    """Recognise None, "", NaN and pandas' NA."""
+    return label is None or str(label) in ("", "<NA>") or label != label
+
+
 def as_items(X: Any, what: str = "X") -> list[Any]:
     """List a batch; refuse one item given in its place."""
     if is_audio(X) or isinstance(X, Utterance) or not hasattr(X, "__iter__"):
         raise ValueError(
             f"{what} must be a sequence with one item per utterance; pass [x] for one."
         )
+    if hasattr(X, "columns"):
+        raise ValueError(f"{what} is a data frame; pass one column of it, such as frame['path'].")
     return list(X)
 
 

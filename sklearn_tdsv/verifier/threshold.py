@@ -10,6 +10,7 @@ from sklearn_tdsv.core.templates import NO_MATCH
 
 FREE_SPEECH_WEIGHT = 1.0
 _PRIOR_SPEAKERS = 30  # A background of this many speakers weighs as much as the reference.
+_FEW_SPEAKERS = 12
 _WRONG_PHRASE_ALLOWANCE = 3  # Times the false accept rate; such a trial is the owner's own voice.
 _SLIVER = 0.002
 LEAST_SCORES = 50
@@ -111,7 +112,7 @@ class Calibration(NamedTuple):
 # From held-out trials among 269 background speakers of WUW Corpus II and Speech Commands.
 # `scripts/train_pretrained.py --reference` prints them.
 REFERENCE = Calibration(
-    Tail(-0.139, 0.077), Tail(-0.051, 0.085), Tail(-0.225, 0.093), Tail(-0.122, 0.089)
+    Tail(-0.134, 0.074), Tail(-0.051, 0.086), Tail(-0.226, 0.095), Tail(-0.111, 0.082)
 )
 
 
@@ -135,7 +136,12 @@ def estimate(scores: Sequence[np.ndarray], n_speakers: int, rate: float) -> Cali
 
     # The novel tail only ever raises the threshold, so it needs no pull.
     rates, trusts = (rate, rate, rate, _WRONG_PHRASE_ALLOWANCE * rate), (trust, 1, trust, trust)
-    calibration = Calibration(*map(tail, scores, REFERENCE, rates, trusts))
+    # A front end learned from a handful of voices leaves all others sounding alike.
+    caution = 1.25 * max(0, 1 - n_speakers / _FEW_SPEAKERS)
+    tails = map(tail, scores, REFERENCE, rates, trusts)
+    calibration = Calibration(
+        *(Tail(own.location + caution * own.scale, own.scale) for own in tails)
+    )
     # With no phrase in common, every phrase is novel.
     return (
         calibration

@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tdsv.core.audio import AudioError, Recording, describe, is_audio
+from sklearn_tdsv.core.audio import AudioError, Recording, as_recording, describe, is_audio
 from sklearn_tdsv.core.parallel import single_threaded_blas
 from sklearn_tdsv.core.progress import Progress
 from sklearn_tdsv.core.templates import MAX_FRAMES, NO_MATCH, EmbeddedUtterance
@@ -152,7 +152,14 @@ class PassphraseVerifier(BaseEstimator):
     @property
     def sample_rate_(self) -> int:
         """The rate that audio is brought down to."""
+        check_is_fitted(self)
         return self.front_end_[0].sample_rate_
+
+    @property
+    def false_reject_rate_(self) -> float | None:
+        """The share of true attempts rejected, if it was measured at this `false_accept_rate`."""
+        check_is_fitted(self)
+        return self._false_rejects.get(self.false_accept_rate)
 
     def fit(self, files: Any, speakers: Any, phrases: Any = None, sessions: Any = None) -> Self:
         """Learn the background and the threshold from people who will not be enrolled.
@@ -188,7 +195,8 @@ class PassphraseVerifier(BaseEstimator):
         features = LearnedFeatures(
             self.sample_rate, band=self.band, random_state=seed, n_jobs=self.n_jobs
         )
-        features.fit(recordings, speakers, phrases=phrases)
+        known = [np.where(codes < 0, np.nan, codes) for codes in labels]
+        features.fit(recordings, known[0], phrases=known[1])
         progress.report("Learned the frame spaces; clustering the background")
         kept = np.sort(rng.permutation(len(recordings))[:_MOST_BACKGROUND])
         try:
@@ -201,7 +209,7 @@ class PassphraseVerifier(BaseEstimator):
         labels = Labels(*(codes[kept] for codes in labels))
         scores = cross_fitted_scores(utterances, labels, normalizer, scorer, rng)
 
-        n_speakers = len(np.unique(labels.speakers[labels.phrases >= 0]))
+        n_speakers = len(set(labels.speakers)) if labels.speakers.max() >= 0 else len(kept)
         self.calibration_ = estimate(scores[:4], n_speakers, self.false_accept_rate)
         self.front_end_ = Pipeline([("features", features), ("codebook", normalizer)])
         self.scorer_ = scorer
@@ -295,7 +303,10 @@ class PassphraseVerifier(BaseEstimator):
         -------
         Decision
         """
-        second = None if free_speech is None else [free_speech]
+        is_absent = free_speech is None or (
+            isinstance(free_speech, tuple | list) and not free_speech
+        )
+        second = None if is_absent else [free_speech]
         (score,), (parts,), threshold = self._score([audio], [name], second)
         if score >= threshold:
             reason = "match"
@@ -378,13 +389,18 @@ class PassphraseVerifier(BaseEstimator):
             raise ValueError(f"kinds has {len(kinds)} labels for {len(parts)} claims.")
         scores = self.scorer_._combine(parts)
         known, wrong = (
-            scores[(kinds == kind) & (scores > NO_MATCH)]
+            np.unique(
+                scores[(kinds == kind) & (scores > NO_MATCH)]
+            )  # A repeated trial counts once.
             for kind in ("impostor_known", "wrong_phrase")
         )
         if len(known) < LEAST_SCORES:
             raise ValueError(
-                f"Calibration needs {LEAST_SCORES} impostor_known trials, not {len(known)}."
+                f"Calibration needs {LEAST_SCORES} distinct impostor_known trials, not "
+                f"{len(known)}."
             )
+        if "target" in kinds and np.median(scores[kinds == "target"]) < np.median(known):
+            raise ValueError("The targets score below the impostors; are the kinds swapped?")
         self.calibration_ = self.calibration_.refitted(known, wrong, self.false_accept_rate)
         self._measure_false_rejects(
             self._final_scores(self.scorer_, list(map(_canonical, claims)), parts)[
@@ -498,7 +514,7 @@ class PassphraseVerifier(BaseEstimator):
         verifier.front_end_ = Pipeline([("features", features), ("codebook", normalizer)])
         verifier.scorer_ = scorer.with_models(contents.models)
         verifier.calibration_, verifier.known_phrases_ = contents.calibration, contents.phrases
-        verifier.false_reject_rate_ = settings["false_reject_rate"]
+        verifier._false_rejects = {verifier.false_accept_rate: settings["false_reject_rate"]}
         return verifier
 
     def _models(self) -> dict[str, Any]:
@@ -512,9 +528,9 @@ class PassphraseVerifier(BaseEstimator):
         return _canonical(name)
 
     def _measure_false_rejects(self, targets: np.ndarray) -> None:
-        self.false_reject_rate_ = (
-            float(np.mean(targets < self.threshold_)) if len(targets) else None
-        )
+        self._false_rejects: dict[float, float | None] = {}
+        if len(targets):
+            self._false_rejects[self.false_accept_rate] = float(np.mean(targets < self.threshold_))
 
     def _embed(self, recordings: Sequence[Recording]) -> list[EmbeddedUtterance]:
         check_is_fitted(self)
@@ -559,18 +575,23 @@ class PassphraseVerifier(BaseEstimator):
         try:
             utterances = self._embed_attempts(distinct.items)
         except AudioError as error:
-            problems = {
-                at: error.problems[n]
-                for own in positions
-                for at, n in enumerate(own)
-                if n in error.problems
-            }
+            problems: dict[int, str] = {}
+            for own in positions:
+                for at, n in enumerate(own):
+                    if n in error.problems:
+                        text = error.problems[n].replace(f"recording {n} ", f"recording {at} ", 1)
+                        problems[at] = f"{problems[at]}; {text}" if at in problems else text
             raise AudioError(problems) from None
         parts = scorer.score_parts(utterances, names, positions[0])
-        free = None
+        scores = self._final_scores(scorer, names, parts)
         if free_speech is not None:
             free = scorer.score_free_speech([utterances[at] for at in positions[1]], names)
-        return self._final_scores(scorer, names, parts, free), parts, threshold
+            fused = self._final_scores(scorer, names, parts, free)
+            # Saying the pass-phrase again is no new evidence, and may only count against.
+            _, phrase, _, direction = scorer.score_parts(utterances, names, positions[1]).T
+            is_repeat = (phrase > 0) | (direction > 0.05) | np.equal(positions[0], positions[1])
+            scores = np.where(is_repeat, np.minimum(fused, scores), fused)
+        return scores, parts, threshold
 
     def _new_scorer(
         self, speech: Sequence[EmbeddedUtterance], names: Sequence[str]
@@ -601,8 +622,9 @@ class PassphraseVerifier(BaseEstimator):
 
 
 def _with_free_speech(takes: Any, free_speech: Any) -> list[Recording]:
-    takes, free_speech = ([items] if is_audio(items) else items for items in (takes, free_speech))
-    free = as_recordings(free_speech, "free_speech") if as_items(free_speech, "free_speech") else []
-    return as_recordings(takes, "takes") + [
-        replace(recording, free_speech=True) for recording in free
-    ]
+    if is_audio(takes) and is_audio(free_speech):
+        raise ValueError("Give the takes as one list: enroll(name, [first, second]).")
+    takes, free = ([items] if is_audio(items) else items for items in (takes, free_speech))
+    free = [] if free is None else as_items(free, "free_speech")
+    marked = [replace(as_recording(item), free_speech=True) for item in free]
+    return as_recordings(takes, "takes") + marked
