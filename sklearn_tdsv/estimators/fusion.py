@@ -159,9 +159,8 @@ class ClusteredScoreFusion(ScoreClassifier):
         seed = check_random_state(self.random_state).randint(2**31)
         self._centers = np.zeros((1, rows.shape[1]))
         if self.n_clusters > 1:
-            n_clusters = min(
-                self.n_clusters, len(np.unique(rows @ np.sqrt(2 + np.arange(rows.shape[1]))))
-            )
+            # Equal scores with both labels are two rows, and one point.
+            n_clusters = min(self.n_clusters, len(set(map(bytes, rows))))
             self._centers = (
                 KMeans(n_clusters, random_state=seed)
                 .fit(rows, sample_weight=weights)

@@ -1,8 +1,7 @@
 """Speaker GMMs adapted from the UBM: Larcher's layer 2."""
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -14,94 +13,28 @@ from sklearn_tdsv.core.parallel import (
     group_positions,
     map_items,
     map_pieces,
-    offsets_of,
     split_by_cost,
+)
+from sklearn_tdsv.estimators.model_bank import (
+    Bank,
+    ModelArrays,
+    Recipe,
+    no_states,
+    score_task,
+    train_model,
 )
 from sklearn_tdsv.estimators.parameters import COUNT, N_JOBS, POSITIVE
 from sklearn_tdsv.estimators.speaker_model import SpeakerModel
-from sklearn_tdsv.estimators.ubm import DEFAULT_N_TOP, UBMTransformer, find_top
+from sklearn_tdsv.estimators.ubm import DEFAULT_N_TOP, UBMTransformer
 from sklearn_tdsv.estimators.utterances import (
     PackedUtterances,
     UBMUtterances,
-    Utterance,
     check_features,
     pack,
 )
-from sklearn_tdsv.kernels.layers import score_claims
 
 _MODELS_AT_ONCE = 256  # Trained models wait in this number at most before they enter the bank.
 _WORK_PER_TASK = 3e6  # In Gaussians evaluated: about 10 ms.
-
-
-class ModelArrays(NamedTuple):
-    """One model, or a stack of them, as `score_claims` takes it."""
-
-    corrections: np.ndarray
-    ratios: np.ndarray
-    state_cuts: np.ndarray
-
-
-class _Bank:
-    """Models stacked for the kernel, with spare slots so that adding one copies no other."""
-
-    def __init__(self) -> None:
-        self.arrays = ModelArrays(*np.zeros((3, 0)))
-        self.free_slots: list[int] = []
-
-    def add(self, model: ModelArrays, n_expected: int) -> int:
-        if not len(self.arrays.corrections):
-            self.arrays = ModelArrays(*(part[None][:0] for part in model))
-        if any(old.shape[1:] != new.shape for old, new in zip(self.arrays, model, strict=True)):
-            raise ValueError(
-                "Parameters changed the size of a model since the first enrollment; refit."
-            )
-        capacity = len(self.arrays.corrections)
-        if not self.free_slots or not self.arrays.corrections.flags.writeable:
-            more = max(n_expected, capacity // 2)
-            grown = ModelArrays(*(np.zeros((capacity + more, *p.shape), p.dtype) for p in model))
-            for old, new in zip(self.arrays, grown, strict=True):
-                new[:capacity] = old
-            self.arrays = grown
-            self.free_slots += reversed(range(capacity, capacity + more))
-        slot = self.free_slots.pop()
-        for stack, part in zip(self.arrays, model, strict=True):
-            stack[slot] = part
-        return slot
-
-
-def frame_cuts(utterance: Utterance, constrained: bool) -> np.ndarray:
-    """Return the first frame of each segment, and the end of the last."""
-    return np.array([0, *(utterance.sync_points if constrained else ()), len(utterance)])
-
-
-def _score_task(
-    ubm: gmm.Mixture,
-    bank: ModelArrays,
-    n_top: int,
-    constrained: bool,
-    task: tuple[PackedUtterances, list[np.ndarray]],
-) -> np.ndarray:
-    batch, slots = task
-    if isinstance(batch, UBMUtterances) and batch.top.components.shape[1] == n_top:
-        top = batch.top
-    else:
-        top = find_top(ubm, batch, n_top, n_jobs=1)
-    cuts = [frame_cuts(utterance, constrained) for utterance in batch]
-    claims = np.concatenate(slots)
-    scores = np.empty((len(claims), 2 if bank.ratios.shape[2] else 1))
-    score_claims(
-        batch.frames,
-        ubm.centre,
-        *top,
-        batch.offsets,
-        np.concatenate(cuts),
-        offsets_of(cuts),
-        claims,
-        offsets_of(slots),
-        *bank,
-        scores,
-    )
-    return scores
 
 
 class MAPSpeakerModel(SpeakerModel):
@@ -231,7 +164,7 @@ class MAPSpeakerModel(SpeakerModel):
                 f"Utterance 0 has {data.frames.shape[1]} features, and the UBM "
                 f"{ubm.means.shape[1]}."
             )
-        self.ubm_, self._bank = ubm, _Bank()
+        self.ubm_, self._bank = ubm, Bank()
 
     def _new_ubm(self, X: Any) -> UBMTransformer:
         return (UBMTransformer(n_jobs=self.n_jobs) if self.ubm is None else clone(self.ubm)).fit(X)
@@ -250,7 +183,7 @@ class MAPSpeakerModel(SpeakerModel):
         speech = [
             (label, [data.utterance(at) for at in where]) for label, where in positions.items()
         ]
-        train = partial(_train_model, self.ubm_, self._recipe())
+        train = partial(train_model, self.ubm_, self._recipe())
         slots: list[int] = []
         for start in range(0, len(speech), _MODELS_AT_ONCE):
             for model in map_items(train, speech[start : start + _MODELS_AT_ONCE], self.n_jobs):
@@ -261,14 +194,14 @@ class MAPSpeakerModel(SpeakerModel):
             ]
         return slots
 
-    def _recipe(self) -> "Recipe":
+    def _recipe(self) -> Recipe:
         adapt = partial(
             gmm.adapt,
             relevance=self.relevance_factor,
             weights=self.adapt_weights,
             variances=self.adapt_variances,
         )
-        return Recipe(adapt, _no_states)
+        return Recipe(adapt, no_states)
 
     def _score(
         self,
@@ -288,29 +221,8 @@ class MAPSpeakerModel(SpeakerModel):
             (data.take(used[run]), [slots[own] for own in claims[run]])
             for run in split_by_cost(costs, _WORK_PER_TASK)
         ]
-        score = partial(_score_task, self.ubm_, self._bank.arrays, n_top, self.constrained)
+        score = partial(score_task, self.ubm_, self._bank.arrays, n_top, self.constrained)
         in_task_order = np.concatenate(list(map_pieces(score, tasks, self.n_jobs)))
         scores = np.empty_like(in_task_order)
         scores[np.concatenate(claims)] = in_task_order
         return scores
-
-
-class Recipe(NamedTuple):
-    """How to train a model's two layers. Workers get this, and not the estimator with its bank."""
-
-    adapt: Any
-    train_states: Any
-
-
-def _no_states(
-    speaker: gmm.Mixture, label: Any, speech: Sequence[Utterance]
-) -> tuple[np.ndarray, ...]:
-    return np.zeros((len(speaker.weights), 0), np.float32), np.zeros(0, np.int64)
-
-
-def _train_model(
-    ubm: gmm.Mixture, recipe: Recipe, model: tuple[Any, list[Utterance]]
-) -> ModelArrays:
-    label, speech = model
-    speaker = recipe.adapt(ubm, [utterance.frames for utterance in speech])
-    return ModelArrays(gmm.correction(ubm, speaker), *recipe.train_states(speaker, label, speech))

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_tdsv.core import hmm
 from sklearn_tdsv.core.gmm import Mixture
 from sklearn_tdsv.core.parallel import single_threaded_blas
-from sklearn_tdsv.estimators.map_model import MAPSpeakerModel, Recipe, frame_cuts
+from sklearn_tdsv.estimators.map_model import MAPSpeakerModel
+from sklearn_tdsv.estimators.model_bank import Recipe, frame_cuts
 from sklearn_tdsv.estimators.parameters import COUNT, FRACTION, WHOLE
 from sklearn_tdsv.estimators.ubm import DEFAULT_N_TOP, find_top
 from sklearn_tdsv.estimators.utterances import Utterance

@@ -10,9 +10,9 @@ from sklearn_tdsv.core.templates import NO_MATCH
 
 FREE_SPEECH_WEIGHT = 1.0
 _PRIOR_SPEAKERS = 30  # A background of this many speakers weighs as much as the reference.
-_FEW_SPEAKERS = 12
+_FEW_SPEAKERS = 12  # Below this, every tail is raised.
 _WRONG_PHRASE_ALLOWANCE = 3  # Times the false accept rate; such a trial is the owner's own voice.
-_SLIVER = 0.002
+_SLIVER = 0.002  # The room under the threshold for scores that failed a higher bar.
 LEAST_SCORES = 50
 
 

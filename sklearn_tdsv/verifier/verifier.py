@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import resources
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from sklearn_tdsv.core.parallel import single_threaded_blas
 from sklearn_tdsv.core.progress import Progress
 from sklearn_tdsv.core.templates import MAX_FRAMES, NO_MATCH, EmbeddedUtterance
 from sklearn_tdsv.estimators.base import as_recordings
-from sklearn_tdsv.estimators.learned import CodebookNormalizer, LearnedFeatures, make_analyser
+from sklearn_tdsv.estimators.learned import CodebookNormalizer, LearnedFeatures
 from sklearn_tdsv.estimators.parameters import PROBABILITY
 from sklearn_tdsv.estimators.template_scorer import TemplateScorer
 from sklearn_tdsv.estimators.trials import KINDS, Distinct, label_codes
@@ -29,6 +30,7 @@ from sklearn_tdsv.verifier import model_file
 from sklearn_tdsv.verifier.background_trials import Labels, cross_fitted_scores
 from sklearn_tdsv.verifier.enrollment import EnrollmentError, check_quality, check_usable, unusable
 from sklearn_tdsv.verifier.familiarity import learn_phrases, novelty
+from sklearn_tdsv.verifier.state import contents_of, restore
 from sklearn_tdsv.verifier.threshold import LEAST_SCORES, estimate
 
 _MOST_BACKGROUND = 4000  # Recordings held in memory for the codebook and the threshold.
@@ -402,11 +404,8 @@ class PassphraseVerifier(BaseEstimator):
         if "target" in kinds and np.median(scores[kinds == "target"]) < np.median(known):
             raise ValueError("The targets score below the impostors; are the kinds swapped?")
         self.calibration_ = self.calibration_.refitted(known, wrong, self.false_accept_rate)
-        self._measure_false_rejects(
-            self._final_scores(self.scorer_, list(map(_canonical, claims)), parts)[
-                kinds == "target"
-            ]
-        )
+        final = self._final_scores(self.scorer_, list(map(_canonical, claims)), parts)
+        self._measure_false_rejects(final[kinds == "target"])
         return self
 
     def save(self, path: str | os.PathLike) -> None:
@@ -421,24 +420,7 @@ class PassphraseVerifier(BaseEstimator):
         """
         check_is_fitted(self)
         self._validate_params()
-        features, normalizer, scorer = self.front_end_[0], self.front_end_[1], self.scorer_
-        settings = {
-            "false_accept_rate": float(self.false_accept_rate),
-            "false_reject_rate": self.false_reject_rate_,
-            "sample_rate": self.sample_rate_,
-            "band": features.analyser_.band,
-            "n_phrase_components": features.phrase_projection_.shape[1],
-            "phrase_weight": float(scorer.phrase_weight),
-            "phrase_margin": float(scorer.phrase_margin),
-        }
-        fitted = vars(features) | vars(normalizer)
-        background = {name: fitted[f"{name}_"] for name in model_file.BACKGROUND_ARRAYS}
-        model_file.write(
-            path,
-            model_file.Contents(
-                settings, self.calibration_, background, self.known_phrases_, self._models()
-            ),
-        )
+        model_file.write(path, contents_of(self))
 
     @classmethod
     def load(cls, path: str | os.PathLike) -> Self:
@@ -458,7 +440,7 @@ class PassphraseVerifier(BaseEstimator):
         ModelFileError
             If the file is damaged, too large or from a newer release.
         """
-        return model_file.read(path, cls._from_contents)
+        return model_file.read(path, partial(restore, cls()))
 
     @classmethod
     def pretrained(cls, false_accept_rate: float = 0.01) -> Self:
@@ -497,25 +479,6 @@ class PassphraseVerifier(BaseEstimator):
             verifier = cls.load(path) if os.path.exists(path) else cls.pretrained()  # noqa: PTH110
             yield verifier
             verifier.save(path)
-
-    @classmethod
-    def _from_contents(cls, contents: model_file.Contents) -> Self:
-        settings = contents.settings
-        audio = {"sample_rate": settings["sample_rate"], "band": tuple(settings["band"])}
-        verifier = cls(settings["false_accept_rate"], **audio)
-        features = LearnedFeatures(**audio, n_phrase_components=settings["n_phrase_components"])
-        normalizer = CodebookNormalizer()
-        scorer = TemplateScorer(settings["phrase_weight"], settings["phrase_margin"])
-        for estimator in (verifier, scorer):
-            estimator._validate_params()
-        features.analyser_ = make_analyser(*audio.values())
-        for name, array in contents.background.items():
-            setattr(normalizer if name.endswith("codes") else features, f"{name}_", array)
-        verifier.front_end_ = Pipeline([("features", features), ("codebook", normalizer)])
-        verifier.scorer_ = scorer.with_models(contents.models)
-        verifier.calibration_, verifier.known_phrases_ = contents.calibration, contents.phrases
-        verifier._false_rejects = {verifier.false_accept_rate: settings["false_reject_rate"]}
-        return verifier
 
     def _models(self) -> dict[str, Any]:
         check_is_fitted(self)
