@@ -14,7 +14,7 @@ _ROOM_SECONDS = 0.3  # Noise is measured this close to the speech, so that paddi
 _FAINT_DB = 26  # A lone burst this far below the speech is a breath or the room.
 _DIGITAL_SILENCE_DB = 70  # Frames further down are padding, and say nothing of the noise.
 _ALWAYS_SPEECH_DB = 12
-_BEEP_CHANGE = 0.1  # Of the power spectrum, in 20 ms.
+_BEEP_CHANGE = 0.07  # Of the power spectrum, in 20 ms.
 _STEADY_DB = 4  # Noise, hum and tones rise less than this above their own floor.
 
 

@@ -112,7 +112,7 @@ class Calibration(NamedTuple):
 # From held-out trials among 269 background speakers of WUW Corpus II and Speech Commands.
 # `scripts/train_pretrained.py --reference` prints them.
 REFERENCE = Calibration(
-    Tail(-0.134, 0.074), Tail(-0.051, 0.086), Tail(-0.226, 0.095), Tail(-0.111, 0.082)
+    Tail(-0.135, 0.074), Tail(-0.053, 0.086), Tail(-0.224, 0.093), Tail(-0.111, 0.082)
 )
 
 
