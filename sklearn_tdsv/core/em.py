@@ -10,9 +10,11 @@ import numpy as np
 from sklearn_tdsv.core.gmm import Mixture, Statistics, maximize
 from sklearn_tdsv.core.parallel import map_pieces, offsets_of, split_by_cost
 
-_CHUNK = 8192  # Frames to a task. Fixed, so that sums do not depend on the number of threads.
-# Before any full pass: (frames per component, EM steps), each step on another random sample.
-_WARM_UP = ((30, 70), (100, 20), (300, 10))
+_CHUNK = 8192  # Most frames to a task. Tasks follow from the data alone, never from the threads.
+_SHORT = 2048  # Fewer frames are not worth sharing out.
+_JOINED_VALUES = 25_000_000  # Many short arrays are joined once, up to 100 MB.
+# Before any full pass: (frames per component, EM steps), each step on another share of the frames.
+_WARM_UP = ((30, 70), (100, 30), (300, 10))
 MAX_MAGNITUDE = 1e12  # A square over a variance must fit float32.
 
 
@@ -25,8 +27,13 @@ class LocalFrames:
     """The rows of some arrays, read a chunk at a time so that a memory map is never copied."""
 
     def __init__(self, arrays: Sequence[np.ndarray], n_jobs: int | None) -> None:
-        slices = [a[start : start + _CHUNK] for a in arrays for start in range(0, len(a), _CHUNK)]
-        self._chunks = [slices[run] for run in split_by_cost(map(len, slices), _CHUNK)]
+        n_rows = sum(map(len, arrays))
+        if len(arrays) > 64 and n_rows * arrays[0].shape[1] < _JOINED_VALUES:
+            arrays = [np.concatenate(arrays, dtype=np.float32)]
+        # Equal chunks, a multiple of four of them, keep threads busy to the end of a short step.
+        size = -(-n_rows // (4 * -(-n_rows // (4 * _CHUNK)))) if n_rows > _SHORT else _SHORT
+        slices = [a[start : start + size] for a in arrays for start in range(0, len(a), size)]
+        self._chunks = [slices[run] for run in split_by_cost(map(len, slices), 0.9 * size)]
         self._slices = slices
         self._offsets = offsets_of(slices)
         self.n_jobs = n_jobs
@@ -41,9 +48,13 @@ class LocalFrames:
 
         return reduce(combine, map_pieces(on_chunk, self._chunks, self.n_jobs, local=True))
 
-    def subset(self, rows: np.ndarray) -> "LocalFrames":
-        """Copy the given sorted rows."""
-        return LocalFrames([self.take(rows)], self.n_jobs)
+    def every(self, stride: int, first: int) -> "LocalFrames":
+        """View every `stride`-th row, from row `first` on."""
+        starts = (first - self._offsets[:-1]) % stride
+        views = [
+            own[start::stride] for own, start in zip(self._slices, starts.tolist(), strict=True)
+        ]
+        return LocalFrames(views, self.n_jobs)
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """Return the given sorted rows as an array."""
@@ -83,9 +94,9 @@ class DaskFrames:
             parts = [merge(parts[start : start + 8]) for start in range(0, len(parts), 8)]
         return parts[0].compute()[0]
 
-    def subset(self, rows: np.ndarray) -> "DaskFrames":
-        """Select the given sorted rows, on the workers."""
-        return DaskFrames(self._array[rows])
+    def every(self, stride: int, first: int) -> "DaskFrames":
+        """Select every `stride`-th row, from row `first` on, on the workers."""
+        return DaskFrames(self._array[first::stride])
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         """Fetch the given sorted rows."""
@@ -136,11 +147,11 @@ def warm_up(
     """
     n_components = len(mixture.weights)
     for stage, (per_component, n_steps) in enumerate(_WARM_UP):
-        if 2 * per_component * n_components > frames.shape[0]:
+        stride = frames.shape[0] // (per_component * n_components)
+        if stride < 2:
             break
-        for _ in range(n_steps):
-            sample = frames.subset(sample_rows(frames, per_component * n_components, rng))
-            mixture = em_step(mixture, sample, floor).mixture
+        for first in np.resize(rng.permutation(stride), n_steps).tolist():
+            mixture = em_step(mixture, frames.every(stride, first), floor).mixture
             if stage == 0:
                 shared = np.tile(mixture.weights @ mixture.variances, (n_components, 1))
                 mixture = Mixture(np.full(n_components, 1 / n_components), mixture.means, shared)
