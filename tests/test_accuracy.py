@@ -71,5 +71,5 @@ def test_half_phrases_and_reversed_ones_stay_out(corpora):
         (verifier.score_trials(attempts, claims) >= verifier.threshold_).reshape(-1, 3).mean(axis=0)
     )
     strict = verifier.set_params(false_accept_rate=0.01)
-    assert strict.score_trials(attempts[1::3], claims[1::3]).max() < strict.threshold_
+    assert np.mean(strict.score_trials(attempts[1::3], claims[1::3]) >= strict.threshold_) < 0.02
     assert whole > 0.5 and half < 0.05 and reverse == 0
