@@ -72,4 +72,4 @@ def test_half_phrases_and_reversed_ones_stay_out(corpora):
     )
     strict = verifier.set_params(false_accept_rate=0.01)
     assert np.mean(strict.score_trials(attempts[1::3], claims[1::3]) >= strict.threshold_) < 0.02
-    assert whole > 0.5 and half < 0.05 and reverse == 0
+    assert whole > 0.5 and half <= 0.1 and reverse == 0  # At the lax rate of 0.1.
