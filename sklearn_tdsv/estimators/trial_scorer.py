@@ -5,6 +5,7 @@ import inspect
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
 
 import joblib
@@ -118,22 +119,33 @@ def _train_shared_parts(
     return steps, model._with_background(items)
 
 
-def _score_parts(key: Any, steps: list[Any], model: SpeakerModel, plan: _Plan) -> np.ndarray:
+@contextmanager
+def _naming_the_trial(plan: _Plan) -> Iterator[None]:
+    """Add its trial to an error that names an utterance by its position in the plan."""
     try:
-        prepared = plan.items
-        for step in steps:
-            prepared = step.transform(prepared)
-        clone(model)._check_input(prepared, reset=True)
+        yield
     except ValueError as error:
         if found := re.match(r"(?:Utterance|recording) (\d+)", str(error)):
-            error.add_note(
-                f"That utterance first stands in trial {plan.first_trial_of(int(found[1]))}."
-            )
+            trial = plan.first_trial_of(int(found[1]))
+            error.add_note(f"That utterance first stands in trial {trial}.")
         raise
+
+
+def _score_parts(key: Any, steps: list[Any], model: SpeakerModel, plan: _Plan) -> np.ndarray:
+    prepared = plan.items
+    with _naming_the_trial(plan):
+        for step in steps:
+            prepared = step.transform(prepared)
     labels = np.repeat(np.arange(len(plan.models)), [len(members) for members in plan.models])
-    enrolled = clone(model).enroll(take_items(prepared, np.concatenate(plan.models)), labels)
     tests, test_of = np.unique(plan.test_of, return_inverse=True)
-    return enrolled.score_parts(take_items(prepared, tests), plan.model_of, test_of)
+    try:
+        enrolled = clone(model).enroll(take_items(prepared, np.concatenate(plan.models)), labels)
+        return enrolled.score_parts(take_items(prepared, tests), plan.model_of, test_of)
+    except ValueError:
+        # Those calls number utterances in their own order; check again in the plan's.
+        with _naming_the_trial(plan):
+            clone(model)._check_input(prepared, reset=True)
+        raise
 
 
 class TrialScorer(TransformerMixin, BaseEstimator):
