@@ -19,7 +19,7 @@ from sklearn.utils import Bunch
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv import metrics
-from sklearn_tdsv.core import projection, templates, trajectories
+from sklearn_tdsv._template import projection, trajectories
 from sklearn_tdsv.evaluation import evaluate
 
 KINDS = baseline.KINDS
@@ -257,7 +257,7 @@ def parts() -> None:
         "The codebook": [(tdsv.CodebookNormalizer, "_mark", lambda _, utterance: utterance)],
         "Frame weights": [(trajectories.Analyser, "find_speech", unweighted)],
         "The band floor": [(trajectories, "_FLOOR", 1e-8)],
-        "The handicap for steady takes": [(templates, "_AGREEMENT_SHARE", np.zeros(2))],
+        "The handicap for steady takes": [(matching, "_AGREEMENT_SHARE", np.zeros(2))],
     }
 
     def row(name: str, scores: dict[str, np.ndarray]) -> list[str]:

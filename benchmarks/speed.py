@@ -36,7 +36,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from threadpoolctl import threadpool_limits
 
 import sklearn_tdsv as tdsv
-from sklearn_tdsv.core import em, hmm
+from sklearn_tdsv._gmm import em, hmm
 
 Row = tuple[str, str, float, float, float]  # Work, peer, its seconds, our seconds, target ratio.
 

@@ -15,11 +15,11 @@ from scipy.signal import butter, sosfilt
 from sklearn.utils import Bunch
 
 from sklearn_tdsv import PassphraseVerifier, read_audio
+from sklearn_tdsv._base.validation import label_codes
+from sklearn_tdsv._verifier.background_trials import Labels, score_among
+from sklearn_tdsv._verifier.familiarity import KnownPhrases
+from sklearn_tdsv._verifier.threshold import estimate
 from sklearn_tdsv.datasets import load_recordings
-from sklearn_tdsv.estimators.trials import label_codes
-from sklearn_tdsv.verifier.background_trials import Labels, score_among
-from sklearn_tdsv.verifier.familiarity import KnownPhrases
-from sklearn_tdsv.verifier.threshold import estimate
 
 RATE = 8000
 BAND = (150, 3800)  # Outside it, telephones, mains hum and codecs differ more than voices do.

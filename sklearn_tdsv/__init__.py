@@ -8,62 +8,62 @@ __version__ = "0.1.0"
 # Names load on first use, so that `tdsv --help` imports neither scikit-learn nor Numba.
 _SUBMODULES = ("datasets", "evaluation", "metrics", "plots")
 _HOME_OF = {
-    "Alignment": "core.hmm",
-    "AudioError": "core.audio",
-    "CepstralFeatures": "estimators.cepstral",
-    "ClusteredScoreFusion": "estimators.fusion",
-    "CodebookNormalizer": "estimators.learned",
-    "Decision": "verifier.verifier",
-    "EmbeddedUtterance": "core.templates",
-    "EnrollmentError": "verifier.enrollment",
-    "LLRCalibrator": "estimators.calibration",
-    "LearnedFeatures": "estimators.learned",
-    "MAPSpeakerModel": "estimators.map_model",
-    "ModelFileError": "verifier.model_file",
-    "PassphraseVerifier": "verifier.verifier",
-    "Recording": "core.audio",
-    "SCHMMPassphraseScorer": "estimators.schmm",
-    "ScoreNormalizer": "estimators.normalization",
-    "TemplateScorer": "estimators.template_scorer",
-    "Trial": "estimators.trials",
-    "TrialScorer": "estimators.trial_scorer",
-    "UBMTransformer": "estimators.ubm",
-    "UBMUtterances": "estimators.utterances",
-    "Utterance": "estimators.utterances",
-    "make_trials": "estimators.trials",
-    "neg_eer_scorer": "estimators.scorers",
-    "neg_min_dcf_scorer": "estimators.scorers",
-    "read_audio": "core.audio",
+    "Alignment": "_gmm.hmm",
+    "AudioError": "_base.errors",
+    "CepstralFeatures": "_audio.cepstral_features",
+    "ClusteredScoreFusion": "_scores.fusion",
+    "CodebookNormalizer": "_template.codebook_normalizer",
+    "Decision": "_verifier.verifier",
+    "EmbeddedUtterance": "_template.matching",
+    "EnrollmentError": "_verifier.enrollment",
+    "LLRCalibrator": "_scores.llr_calibrator",
+    "LearnedFeatures": "_template.learned_features",
+    "MAPSpeakerModel": "_gmm.map_model",
+    "ModelFileError": "_verifier.model_file",
+    "PassphraseVerifier": "_verifier.verifier",
+    "Recording": "_base.recording",
+    "SCHMMPassphraseScorer": "_gmm.schmm",
+    "ScoreNormalizer": "_scores.normalization",
+    "TemplateScorer": "_template.template_scorer",
+    "Trial": "_scores.trials",
+    "TrialScorer": "_scores.trial_scorer",
+    "UBMTransformer": "_gmm.ubm",
+    "UBMUtterances": "_gmm.ubm_utterances",
+    "Utterance": "_base.utterance",
+    "make_trials": "_scores.trials",
+    "neg_eer_scorer": "metrics._scorers",
+    "neg_min_dcf_scorer": "metrics._scorers",
+    "read_audio": "_audio.decoding",
 }
 __all__ = list(_HOME_OF)
 
 if TYPE_CHECKING:
-    from sklearn_tdsv.core.audio import AudioError as AudioError
-    from sklearn_tdsv.core.audio import Recording as Recording
-    from sklearn_tdsv.core.audio import read_audio as read_audio
-    from sklearn_tdsv.core.hmm import Alignment as Alignment
-    from sklearn_tdsv.core.templates import EmbeddedUtterance as EmbeddedUtterance
-    from sklearn_tdsv.estimators.calibration import LLRCalibrator as LLRCalibrator
-    from sklearn_tdsv.estimators.cepstral import CepstralFeatures as CepstralFeatures
-    from sklearn_tdsv.estimators.fusion import ClusteredScoreFusion as ClusteredScoreFusion
-    from sklearn_tdsv.estimators.learned import CodebookNormalizer as CodebookNormalizer
-    from sklearn_tdsv.estimators.learned import LearnedFeatures as LearnedFeatures
-    from sklearn_tdsv.estimators.map_model import MAPSpeakerModel as MAPSpeakerModel
-    from sklearn_tdsv.estimators.normalization import ScoreNormalizer as ScoreNormalizer
-    from sklearn_tdsv.estimators.schmm import SCHMMPassphraseScorer as SCHMMPassphraseScorer
-    from sklearn_tdsv.estimators.scorers import neg_eer_scorer as neg_eer_scorer
-    from sklearn_tdsv.estimators.scorers import neg_min_dcf_scorer as neg_min_dcf_scorer
-    from sklearn_tdsv.estimators.template_scorer import TemplateScorer as TemplateScorer
-    from sklearn_tdsv.estimators.trial_scorer import TrialScorer as TrialScorer
-    from sklearn_tdsv.estimators.trials import Trial as Trial
-    from sklearn_tdsv.estimators.trials import make_trials as make_trials
-    from sklearn_tdsv.estimators.ubm import UBMTransformer as UBMTransformer
-    from sklearn_tdsv.estimators.utterances import UBMUtterances as UBMUtterances
-    from sklearn_tdsv.estimators.utterances import Utterance as Utterance
-    from sklearn_tdsv.verifier.enrollment import EnrollmentError as EnrollmentError
-    from sklearn_tdsv.verifier.model_file import ModelFileError as ModelFileError
-    from sklearn_tdsv.verifier.verifier import Decision as Decision
-    from sklearn_tdsv.verifier.verifier import PassphraseVerifier as PassphraseVerifier
+    from sklearn_tdsv._audio.cepstral_features import CepstralFeatures as CepstralFeatures
+    from sklearn_tdsv._audio.decoding import read_audio as read_audio
+    from sklearn_tdsv._base.errors import AudioError as AudioError
+    from sklearn_tdsv._base.recording import Recording as Recording
+    from sklearn_tdsv._base.utterance import Utterance as Utterance
+    from sklearn_tdsv._gmm.hmm import Alignment as Alignment
+    from sklearn_tdsv._gmm.map_model import MAPSpeakerModel as MAPSpeakerModel
+    from sklearn_tdsv._gmm.schmm import SCHMMPassphraseScorer as SCHMMPassphraseScorer
+    from sklearn_tdsv._gmm.ubm import UBMTransformer as UBMTransformer
+    from sklearn_tdsv._gmm.ubm_utterances import UBMUtterances as UBMUtterances
+    from sklearn_tdsv._scores.fusion import ClusteredScoreFusion as ClusteredScoreFusion
+    from sklearn_tdsv._scores.llr_calibrator import LLRCalibrator as LLRCalibrator
+    from sklearn_tdsv._scores.normalization import ScoreNormalizer as ScoreNormalizer
+    from sklearn_tdsv._scores.trial_scorer import TrialScorer as TrialScorer
+    from sklearn_tdsv._scores.trials import Trial as Trial
+    from sklearn_tdsv._scores.trials import make_trials as make_trials
+    from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer as CodebookNormalizer
+    from sklearn_tdsv._template.learned_features import LearnedFeatures as LearnedFeatures
+    from sklearn_tdsv._template.matching import EmbeddedUtterance as EmbeddedUtterance
+    from sklearn_tdsv._template.template_scorer import TemplateScorer as TemplateScorer
+    from sklearn_tdsv._verifier.enrollment import EnrollmentError as EnrollmentError
+    from sklearn_tdsv._verifier.model_file import ModelFileError as ModelFileError
+    from sklearn_tdsv._verifier.verifier import Decision as Decision
+    from sklearn_tdsv._verifier.verifier import PassphraseVerifier as PassphraseVerifier
+    from sklearn_tdsv.metrics._scorers import neg_eer_scorer as neg_eer_scorer
+    from sklearn_tdsv.metrics._scorers import neg_min_dcf_scorer as neg_min_dcf_scorer
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,5 +1,5 @@
 """Run the `tdsv` command as ``python -m sklearn_tdsv``."""
 
-from sklearn_tdsv.cli.main import run
+from sklearn_tdsv.cli._main import run
 
 run()

@@ -12,7 +12,7 @@ from hypothesis import settings
 from sklearn.frozen import FrozenEstimator
 
 from sklearn_tdsv import CepstralFeatures, PassphraseVerifier, UBMTransformer
-from sklearn_tdsv.cli.main import main
+from sklearn_tdsv.cli._main import main
 from sklearn_tdsv.datasets import make_passphrases, make_protocol
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

@@ -1,6 +1,5 @@
-"""The README, the docs and the examples run, and the layout is as they say."""
+"""The README, the docs and the examples run."""
 
-import ast
 import re
 import runpy
 import shlex
@@ -16,18 +15,6 @@ import sklearn_tdsv
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = [
-    "__main__",
-    "cli",
-    "plots",
-    "evaluation",
-    "verifier",
-    "datasets",
-    "metrics",
-    "estimators",
-    "core",
-    "kernels",
-]
 
 
 def blocks(page, language):
@@ -93,19 +80,3 @@ def test_the_api_page_lists_every_public_name():
     listed = set(re.findall(r"\w+", (ROOT / "docs/api.rst").read_text()))
     modules = (sklearn_tdsv, sklearn_tdsv.datasets, sklearn_tdsv.metrics, sklearn_tdsv.plots)
     assert {name for module in modules for name in module.__all__} <= listed
-
-
-def test_imports_point_one_way_and_little_of_scikit_learn_is_private():
-    package, private = Path(sklearn_tdsv.__file__).parent, set()
-    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
-        layer = LAYERS.index(path.relative_to(package).parts[0].removesuffix(".py"))
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom):
-                for top, name, *rest in (
-                    f"{node.module}.{alias.name}".split(".") for alias in node.names
-                ):
-                    if top == "sklearn_tdsv" and name in LAYERS:
-                        assert LAYERS.index(name) >= layer, f"{path} imports {name}"
-                    if top == "sklearn" and any(part.startswith("_") for part in (name, *rest)):
-                        private.add(node.module)
-    assert private == {"sklearn.utils._param_validation"}

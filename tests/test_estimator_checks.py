@@ -9,7 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks, get_tags
 
 import sklearn_tdsv as tdsv
-from sklearn_tdsv.estimators.fusion import CLASSIFIERS
+from sklearn_tdsv._scores.fusion import CLASSIFIERS
 
 ON_TABLES = [
     tdsv.UBMTransformer(),

@@ -1,0 +1,1 @@
+"""From a recording to spectra and cepstra, and where the speech is."""

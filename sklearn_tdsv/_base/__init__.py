@@ -1,0 +1,1 @@
+"""What every family shares: the utterance, `SpeakerModel`, validation, threads and storage."""

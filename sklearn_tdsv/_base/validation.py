@@ -1,0 +1,126 @@
+"""Check batches of audio, of utterances and of labels."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import validate_data
+
+from sklearn_tdsv._base.packed import PackedUtterances
+from sklearn_tdsv._base.recording import Recording, as_recording, is_audio
+from sklearn_tdsv._base.utterance import Utterance, is_free_speech
+
+MAX_MAGNITUDE = 1e12  # A square over a variance must fit float32.
+
+
+def is_missing(label: Any) -> bool:
+    """Recognise None, "", NaN and pandas' NA."""
+    return label is None or str(label) in ("", "<NA>") or label != label
+
+
+def as_items(X: Any, what: str = "X") -> list[Any]:
+    """List a batch; refuse one item given in its place."""
+    if is_audio(X) or isinstance(X, Utterance) or not hasattr(X, "__iter__"):
+        raise ValueError(
+            f"{what} must be a sequence with one item per utterance; pass [x] for one."
+        )
+    if hasattr(X, "columns"):
+        raise ValueError(f"{what} is a data frame; pass one column of it, such as frame['path'].")
+    return list(X)
+
+
+def as_recordings(X: Any, what: str = "X") -> list[Recording]:
+    """List a batch of audio."""
+    if getattr(getattr(X, "dtype", None), "kind", "O") in "fiu":
+        raise ValueError(f"{what} is a bare array; give a waveform as [(samples, sample_rate)].")
+    recordings = [as_recording(item) for item in as_items(X, what)]
+    if not recordings:
+        raise ValueError(f"{what} holds no recording.")
+    return recordings
+
+
+def label_codes(labels: Iterable[Any] | None, name: str, length: int) -> np.ndarray:
+    """Give labels codes in order of appearance; a missing one (None, "" or NaN) is -1."""
+    if labels is None:
+        return np.full(length, -1)
+    numbers: dict[Any, int] = {}
+    codes = [
+        -1 if is_missing(label) else numbers.setdefault(label, len(numbers))
+        for label in as_items(labels, name)
+    ]
+    if len(codes) != length:
+        raise ValueError(f"{name} has {len(codes)} labels for {length} utterances.")
+    return np.array(codes, int)
+
+
+def _is_sequence_of_utterances(X: Any) -> bool:
+    if is_audio(X) or isinstance(X, Utterance) or getattr(X, "ndim", None) == 3:
+        return True
+    is_list = isinstance(X, Sequence) or (getattr(X, "ndim", None) == 1 and X.dtype == object)
+    return is_list and any(
+        isinstance(item, Utterance)
+        or is_audio(item)
+        or getattr(item, "ndim", 1) > 1
+        or (isinstance(item, list) and bool(item) and hasattr(item[0], "__len__"))
+        for item in X
+    )
+
+
+def _check_utterance(item: Any, position: int, n_features: int | None) -> Utterance:
+    name = f"Utterance {position}"
+    if is_audio(item):
+        raise ValueError(f"{name} is audio, not features; put CepstralFeatures before this step.")
+    try:
+        frames = np.asarray(item)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of unequal length.") from error
+    if frames.ndim != 2 or not frames.size or frames.dtype.kind not in "fiub":
+        raise ValueError(
+            f"{name} must be real numbers of shape (n_frames, n_features), with at least one of "
+            f"each; it is {frames.dtype} of shape {frames.shape}."
+        )
+    if n_features not in (None, frames.shape[1]):
+        raise ValueError(f"{name} has {frames.shape[1]} features, where {n_features} are expected.")
+    if not -MAX_MAGNITUDE <= float(frames.min()) <= float(frames.max()) <= MAX_MAGNITUDE:
+        raise ValueError(f"{name} contains NaN, infinity or a value beyond {MAX_MAGNITUDE:g}.")
+    points = list(getattr(item, "sync_points", ()))
+    if not all(0 <= p <= len(frames) and p == int(p) for p in points) or points != sorted(points):
+        raise ValueError(
+            f"{name} has sync points {points}; they must be rising frame indices up to "
+            f"{len(frames)}."
+        )
+    return Utterance(frames, tuple(map(int, points)), is_free_speech(item))
+
+
+def check_features(
+    estimator: BaseEstimator, X: Any, *, reset: bool
+) -> list[Utterance] | np.ndarray:
+    """Validate X, and return its utterances or, for a plain table, that table, with no copy."""
+    if isinstance(X, PackedUtterances):
+        X = X.frames if X.is_table else X
+    if isinstance(X, PackedUtterances) or _is_sequence_of_utterances(X):
+        n_features = None if reset else estimator.n_features_in_
+        utterances = []
+        for position, item in enumerate(as_items(X)):
+            utterances.append(_check_utterance(item, position, n_features))
+            n_features = utterances[-1].frames.shape[1]
+        if not utterances:
+            raise ValueError("X holds no utterance.")
+        if reset:
+            estimator.n_features_in_, estimator._takes_tables = n_features, False
+        return utterances
+    if isinstance(X, Sequence) and not len(X):
+        raise ValueError("X holds no utterance.")
+    if not (reset or estimator._takes_tables):
+        raise ValueError(
+            f"{type(estimator).__name__} was fitted on a sequence of utterances, so a bare 2-D "
+            "array would be read as one utterance per row. Pass [x] for one utterance."
+        )
+    table = validate_data(estimator, X, reset=reset, ensure_all_finite=False)
+    if not -MAX_MAGNITUDE <= float(table.min()) <= float(table.max()) <= MAX_MAGNITUDE:
+        row = np.argmin((np.abs(table) <= MAX_MAGNITUDE).all(axis=1))
+        raise ValueError(f"Row {row} contains NaN, infinity or a value beyond {MAX_MAGNITUDE:g}.")
+    if reset:
+        estimator._takes_tables = True
+    return table

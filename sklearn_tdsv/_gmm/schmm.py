@@ -1,0 +1,205 @@
+"""The pass-phrase HMM on top of the speaker GMM: Larcher's layer 3."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_tdsv._base.parameters import COUNT, FRACTION, WHOLE
+from sklearn_tdsv._base.threads import single_threaded_blas
+from sklearn_tdsv._base.utterance import Utterance
+from sklearn_tdsv._gmm import hmm
+from sklearn_tdsv._gmm.bank import Recipe, frame_cuts
+from sklearn_tdsv._gmm.lanes import padded
+from sklearn_tdsv._gmm.map_model import MAPSpeakerModel
+from sklearn_tdsv._gmm.mixture import Mixture
+from sklearn_tdsv._gmm.ubm import DEFAULT_N_TOP, find_top
+
+_MOST_SEGMENTATIONS = 30  # Segments settle long before; this only ends a cycle.
+
+
+def _train_states(
+    speaker: Mixture,
+    label: Any,
+    speech: Sequence[Utterance],
+    *,
+    n_states: int,
+    constrained: bool,
+    **settings: Any,
+) -> tuple[np.ndarray, np.ndarray]:
+    takes = [utterance for utterance in speech if not utterance.free_speech]
+    if not takes:
+        raise ValueError(f"Model {label!r} has only free speech; it needs a pass-phrase take.")
+    cuts = [frame_cuts(take, constrained) for take in takes]
+    n_points = sorted({len(own) - 2 for own in cuts})
+    if len(n_points) > 1:
+        raise ValueError(
+            f"The takes of model {label!r} have unequal numbers of sync points: {n_points}."
+        )
+    if n_points[0] >= n_states:
+        raise ValueError(f"Model {label!r} has {n_points[0]} sync points; n_states must be higher.")
+    trained = hmm.train_hmm(
+        speaker,
+        [take.frames for take in takes],
+        cuts,
+        n_states=n_states,
+        max_iter=_MOST_SEGMENTATIONS,
+        **settings,
+    )
+    ratios = np.ones((len(speaker.weights), padded(n_states)), np.float32)
+    ratios[:, : trained.ratios.shape[1]] = trained.ratios
+    state_cuts = np.zeros(n_states + 2, np.int64)
+    state_cuts[: 1 + len(trained.state_cuts)] = [len(trained.state_cuts), *trained.state_cuts]
+    return ratios, state_cuts
+
+
+class SCHMMPassphraseScorer(MAPSpeakerModel):
+    """Larcher's verifier: a semi-continuous HMM of the pass-phrase over the speaker's GMM.
+
+    The states share the speaker's Gaussians and differ in their weights. `score_parts` gives
+    the log-likelihood ratios of the two layers, GMM then HMM, and the score mixes them by Eq. 5.
+    Utterances marked `free_speech` train the GMM only.
+
+    Parameters
+    ----------
+    n_states : int, default=20
+        States to start from; never more than the shortest take has frames.
+    hmm_weight : float, default=0.8
+        The lambda of Eq. 5. It can be changed without fitting again.
+    ubm : UBMTransformer or FrozenEstimator, default=None
+        As for `MAPSpeakerModel`.
+    relevance_factor : float, default=14
+        The r of Eq. 2, for both layers.
+    min_state_frames : int, default=2
+        A state that gets fewer frames a take is removed.
+    constrained : bool, default=True
+        Tie the path to the utterances' sync points, in training and in test. A test with another
+        number of them than its model, or a model with none, is decoded freely.
+    adapt_weights, adapt_variances, n_top, n_jobs
+        As for `MAPSpeakerModel`.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_models,)
+        The labels, sorted.
+    n_states_ : ndarray of shape (n_models,)
+        The states that each model kept.
+    state_weights_ : list of ndarray of shape (n_states, n_components)
+    weights_, means_, covariances_ : ndarray
+        The speaker GMMs, as for `MAPSpeakerModel`.
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> from sklearn.frozen import FrozenEstimator
+    >>> from sklearn_tdsv import UBMTransformer
+    >>> rng = np.random.default_rng(0)
+    >>> def say(*sounds):
+    ...     return np.concatenate([rng.normal(sound, size=(30, 2)) for sound in sounds])
+    >>> ubm = FrozenEstimator(UBMTransformer(n_components=8).fit([say(-4, 0, 4, 0, -4, 4)]))
+    >>> scorer = SCHMMPassphraseScorer(n_states=3, ubm=ubm).enroll([say(-4, 0, 4)], ["alice"])
+    >>> scorer.score_trials([say(-4, 0, 4), say(4, 0, -4)], ["alice", "alice"]) > 0
+    array([ True, False])
+    """
+
+    _parameter_constraints: dict = {
+        **MAPSpeakerModel._parameter_constraints,
+        "n_states": [COUNT],
+        "hmm_weight": [FRACTION],
+        "min_state_frames": [WHOLE],
+        "constrained": ["boolean"],
+    }
+    _mixing_parameters = ("hmm_weight",)
+
+    def __init__(
+        self,
+        n_states: int = 20,
+        hmm_weight: float = 0.8,
+        ubm: Any = None,
+        *,
+        relevance_factor: float = 14,
+        min_state_frames: int = 2,
+        constrained: bool = True,
+        adapt_weights: bool = False,
+        adapt_variances: bool = False,
+        n_top: int | None = DEFAULT_N_TOP,
+        n_jobs: int | None = None,
+    ) -> None:
+        super().__init__(
+            ubm,
+            relevance_factor,
+            adapt_weights=adapt_weights,
+            adapt_variances=adapt_variances,
+            n_top=n_top,
+            n_jobs=n_jobs,
+        )
+        self.n_states = n_states
+        self.hmm_weight = hmm_weight
+        self.min_state_frames = min_state_frames
+        self.constrained = constrained
+
+    @property
+    def n_states_(self) -> np.ndarray:
+        """The states that each model kept."""
+        return np.array([self._hmm(label).state_cuts[-1] for label in self.classes_.tolist()])
+
+    @property
+    def state_weights_(self) -> list[np.ndarray]:
+        """The mixture weights of each model's states."""
+        labels = self.classes_.tolist()
+        return [self._hmm(label).ratios.T * self._speaker(label).weights for label in labels]
+
+    def align(self, X: Any, claims: Any) -> list[hmm.Alignment]:
+        """Find each utterance's Viterbi path through its claimed model.
+
+        Parameters
+        ----------
+        X : sequence of utterances
+            The test speech.
+        claims : array-like of shape (n_utterances,)
+            The claimed model of each.
+
+        Returns
+        -------
+        list of Alignment
+        """
+        check_is_fitted(self)
+        batch = self._check_input(X, reset=False)
+        labels = np.asarray(claims).tolist()
+        if np.shape(labels) != (len(batch),):
+            raise ValueError(f"claims must hold one label for each of the {len(batch)} utterances.")
+        top = find_top(self.ubm_, batch, self.n_top or len(self.ubm_.weights), self.n_jobs)
+        alignments = []
+        with single_threaded_blas():
+            for utterance, components, label in zip(
+                batch, np.split(top.components, batch.offsets[1:-1]), labels, strict=True
+            ):
+                ratios, state_cuts = self._hmm(label)
+                densities = self._speaker(label).log_densities(utterance.frames)
+                shares = hmm.posteriors(np.take_along_axis(densities, components, axis=1))
+                emissions = np.log(np.einsum("tk,tks->ts", shares, ratios[components]))
+                cuts = frame_cuts(utterance, self.constrained)
+                alignments.append(hmm.viterbi(emissions, cuts, state_cuts)[1])
+        return alignments
+
+    def _hmm(self, label: Any) -> hmm.PassphraseHMM:
+        _, ratios, row = self._arrays(label)
+        state_cuts = row[1 : 1 + row[0]]
+        return hmm.PassphraseHMM(ratios[:, : state_cuts[-1]], state_cuts)
+
+    def _recipe(self) -> Recipe:
+        train_states = partial(
+            _train_states,
+            n_states=self.n_states,
+            constrained=self.constrained,
+            relevance=self.relevance_factor,
+            min_frames=self.min_state_frames,
+        )
+        return super()._recipe()._replace(train_states=train_states)
+
+    def _combine(self, parts: np.ndarray) -> np.ndarray:
+        if not 0 <= self.hmm_weight <= 1:
+            raise ValueError(f"hmm_weight must be between 0 and 1, not {self.hmm_weight}.")
+        return self.hmm_weight * parts[..., 1] + (1 - self.hmm_weight) * parts[..., 0]  # Eq. 5

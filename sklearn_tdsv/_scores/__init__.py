@@ -1,0 +1,1 @@
+"""What is done with scores: trials, normalisation and fusion."""

@@ -1,0 +1,220 @@
+"""Mporas's fusion: cluster the score vectors, then classify within each cluster."""
+
+import warnings
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, logit
+from sklearn.base import clone
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.svm import SVC
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import has_fit_parameter
+
+from sklearn_tdsv._base.parameters import COUNT, HasMethods, one_of
+from sklearn_tdsv._scores.score_table import ScoreClassifier
+from sklearn_tdsv._scores.weka import DiscretizedNaiveBayes, PrunedTree
+
+CLASSIFIERS = ("logistic", "mlp", "c45", "svm", "bayes_net", "cart", "rep")
+_LEAST_OF_EACH_CLASS = 5  # Distinct trials that a cluster needs for a classifier of its own.
+
+
+def _logistic() -> LogisticRegression:
+    return LogisticRegression(solver="newton-cholesky")
+
+
+def _named(name: str, n_scores: int, seed: int) -> Any:
+    if name == "mlp":
+        return MLPClassifier(
+            (max(2, n_scores // 2 + 1),), "logistic", solver="lbfgs", alpha=0.01, random_state=seed
+        )
+    if name == "svm":
+        return SVC(kernel="linear")
+    if name == "bayes_net":
+        return DiscretizedNaiveBayes()
+    return _logistic() if name == "logistic" else PrunedTree(name, seed)
+
+
+class _Expert:
+    """A fitted classifier whose output is read as log-odds, whatever its kind."""
+
+    def __init__(
+        self, classifier: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int
+    ) -> None:
+        if has_fit_parameter(classifier, "sample_weight"):
+            self.classifier = classifier.fit(X, y, sample_weight=weights)
+        else:
+            copies = weights
+            if (weights != np.round(weights)).any() or weights.mean() > 10:
+                # Rounding at random keeps each row's expected share; each class keeps one row.
+                copies = np.floor(
+                    weights / weights.mean() + np.random.default_rng(seed).random(len(y))
+                )
+                copies[[np.argmax(weights * (y == label)) for label in (0, 1)]] += 1
+            rows = np.repeat(np.arange(len(y)), copies.astype(int))
+            self.classifier = classifier.fit(X[rows], y[rows])
+        # A pure leaf claims certainty, but n trials support odds of n + 1 to 1 at most.
+        self.least_probability = 1 / (max(weights.sum(), len(y)) + 2)
+        self.platt, self.shift = None, 0.0
+        if not hasattr(classifier, "predict_proba"):
+            self.platt = _logistic().fit(classifier.decision_function(X)[:, None], y, weights)
+
+    def shifted(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Self:
+        """Return a copy whose log-odds move as far as these trials support (prior: one nat)."""
+        log_odds, twin = self.log_odds(X), copy(self)
+        reach = weights.sum() + 1
+        twin.shift = brentq(
+            lambda shift: weights @ (y - expit(log_odds + shift)) - shift, -reach, reach
+        )
+        return twin
+
+    def log_odds(self, X: np.ndarray) -> np.ndarray:
+        if self.platt is not None:
+            return self.platt.decision_function(self.classifier.decision_function(X)[:, None])
+        final = self.classifier[-1] if isinstance(self.classifier, Pipeline) else self.classifier
+        if isinstance(final, LogisticRegression):
+            return self.classifier.decision_function(X) + self.shift
+        margin = self.least_probability
+        return logit(margin + (1 - 2 * margin) * self.classifier.predict_proba(X)[:, 1])
+
+
+class ClusteredScoreFusion(ScoreClassifier):
+    """Fuse scores by k-means, then one classifier for each cluster (Mporas et al. 2016).
+
+    Scores are standardised first. `decision_function` gives log-odds under the training set's
+    share of targets, comparable across clusters. A cluster with under five trials of either
+    class takes a logistic regression on all the trials, and fits only its offset. A trial with a
+    score further outside the training range than that range is wide is never accepted.
+
+    Parameters
+    ----------
+    n_clusters : int, default=1
+        Clusters; never more than there are distinct trials.
+    estimator : str or classifier, default="logistic"
+        "logistic"; one of the paper's "mlp", "c45", "svm", "bayes_net", "cart" and "rep"; or any
+        classifier with `predict_proba` or `decision_function`.
+    random_state : int, RandomState or None, default=0
+        Seeds k-means and the named classifiers.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The second is the target class.
+    cluster_centers_ : ndarray of shape (n_clusters, n_scores)
+        In the units of the scores.
+    estimators_ : list of classifiers
+        Each cluster's, fitted on standardised scores.
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> is_target = np.arange(400) < 80
+    >>> scores = rng.normal(size=(400, 2)) + 3 * is_target[:, None]
+    >>> fusion = ClusteredScoreFusion(n_clusters=3, estimator="bayes_net").fit(scores, is_target)
+    >>> fusion.predict([[3.0, 3.0], [0.0, 0.0]])
+    array([ True, False])
+    """
+
+    _parameter_constraints: dict = {
+        "n_clusters": [COUNT],
+        "estimator": [
+            one_of(*CLASSIFIERS),
+            HasMethods(["fit", "predict_proba"]),
+            HasMethods(["fit", "decision_function"]),
+        ],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self, n_clusters: int = 1, estimator: Any = "logistic", *, random_state: Any = 0
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.estimator = estimator
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Find the clusters and train their classifiers.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_trials, n_scores)
+            Scores of trials whose test speech was not enrolled, as from `TrialScorer`.
+        y : array-like of shape (n_trials,)
+            Two labels; the greater marks targets.
+        sample_weight : array-like of shape (n_trials,), default=None
+            How many times each trial counts.
+
+        Returns
+        -------
+        self
+        """
+        rows, y, weights = self._training_rows(X, y, sample_weight)
+        seed = check_random_state(self.random_state).randint(2**31)
+        self._centers = np.zeros((1, rows.shape[1]))
+        if self.n_clusters > 1:
+            # Equal scores with both labels are two rows, and one point.
+            n_clusters = min(self.n_clusters, len(set(map(bytes, rows))))
+            self._centers = (
+                KMeans(n_clusters, random_state=seed)
+                .fit(rows, sample_weight=weights)
+                .cluster_centers_
+            )
+        self.cluster_centers_ = self._centers * self._scaler.scale_ + self._scaler.mean_
+        width = np.ptp(rows, axis=0)
+        reach = np.where(width > 0, width, np.inf)
+        self._plausible = (rows.min(axis=0) - reach, rows.max(axis=0) + reach)
+        self._absurd_log_odds = -np.log(max(weights.sum(), len(y)) + 1)
+
+        is_named = isinstance(self.estimator, str)
+        cluster_of, overall = self._nearest(rows), None
+        self._experts = []
+        for cluster in range(len(self._centers)):
+            own = cluster_of == cluster
+            if np.bincount(y[own], minlength=2).min() < _LEAST_OF_EACH_CLASS:
+                overall = overall or _Expert(_logistic(), rows, y, weights, seed)
+                self._experts.append(overall.shifted(rows[own], y[own], weights[own]))
+                continue
+            classifier = (
+                _named(self.estimator, rows.shape[1], seed) if is_named else clone(self.estimator)
+            )
+            with warnings.catch_warnings():
+                if is_named:  # Like WEKA's, our perceptron trains for a fixed time.
+                    warnings.simplefilter("ignore", ConvergenceWarning)
+                self._experts.append(_Expert(classifier, rows[own], y[own], weights[own], seed))
+        self.estimators_ = [expert.classifier for expert in self._experts]
+        return self
+
+    def predict_cluster(self, X: Any) -> np.ndarray:
+        """Find the cluster that decides each trial.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_trials, n_scores)
+            The scores.
+
+        Returns
+        -------
+        ndarray of shape (n_trials,)
+        """
+        return self._nearest(self._test_rows(X))
+
+    def _nearest(self, rows: np.ndarray) -> np.ndarray:
+        return ((self._centers**2).sum(axis=1) - 2 * rows @ self._centers.T).argmin(axis=1)
+
+    def _log_odds(self, standardized: np.ndarray) -> np.ndarray:
+        expert_of = self._nearest(standardized)
+        log_odds = np.empty(len(standardized))
+        for number in np.unique(expert_of):
+            log_odds[expert_of == number] = self._experts[number].log_odds(
+                standardized[expert_of == number]
+            )
+        low, high = self._plausible
+        is_absurd = ((standardized < low) | (standardized > high)).any(axis=1)
+        return np.where(is_absurd, np.minimum(log_odds, self._absurd_log_odds), log_odds)

@@ -1,0 +1,1 @@
+"""The template family: learned frame spaces, the codebook, and alignment with the takes."""

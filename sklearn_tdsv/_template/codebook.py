@@ -1,0 +1,43 @@
+"""How common a frame is: its cosine to the nearest of the background's typical frames.
+
+Taking this out of every similarity is cross-domain similarity local scaling (CSLS). It does for
+single frames what S-norm does for scores, with no cohort recordings to keep.
+"""
+
+import numpy as np
+import scipy.sparse
+
+from sklearn_tdsv._template.matching import unit_rows
+
+_SHARPNESS = 60  # Of the soft maximum over the codebook.
+_FRAMES_PER_CODE = 100
+_LEAST_FRAMES_PER_CODE = 10  # Below this a code would be a copy of someone's frame.
+_N_STEPS = 6
+_BLOCK = 2048
+
+
+def train_codebook(vectors: np.ndarray, n_codes: int, rng: np.random.Generator) -> np.ndarray:
+    """Cluster unit vectors by cosine (spherical k-means), and return unit centres."""
+    n_codes = max(1, min(n_codes, len(vectors) // _LEAST_FRAMES_PER_CODE))
+    sample = vectors[rng.permutation(len(vectors))[: n_codes * _FRAMES_PER_CODE]]
+    codes = sample[:n_codes]
+    for _ in range(_N_STEPS):
+        blocks = np.split(sample, range(_BLOCK, len(sample), _BLOCK))
+        nearest = np.concatenate([(block @ codes.T).argmax(axis=1) for block in blocks])
+        ones = np.ones(len(sample), np.float32)
+        members = scipy.sparse.csr_array(
+            (ones, (nearest, np.arange(len(sample)))), (n_codes, len(sample))
+        )
+        codes = unit_rows(members @ sample + 1e-3 * codes)
+    sizes = np.bincount(nearest, minlength=n_codes)
+    return codes[sizes >= min(sizes.max(), _LEAST_FRAMES_PER_CODE // 2)]
+
+
+def commonness(vectors: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Return the soft maximum of each vector's cosines to the codes."""
+    result = np.empty(len(vectors), np.float32)
+    for start in range(0, len(vectors), _BLOCK):
+        # Cosines lie in [-1, 1], so these exponentials fit float32.
+        powers = (vectors[start : start + _BLOCK] * np.float32(_SHARPNESS)) @ codes.T
+        result[start : start + _BLOCK] = np.log(np.exp(powers, out=powers).mean(axis=1))
+    return result / _SHARPNESS

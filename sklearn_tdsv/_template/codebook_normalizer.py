@@ -1,0 +1,113 @@
+"""The step that marks how common each frame is in the background."""
+
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_tdsv._base.parameters import COUNT, N_JOBS
+from sklearn_tdsv._base.threads import map_items, map_pieces
+from sklearn_tdsv._base.transformer import SequenceTransformer
+from sklearn_tdsv._template.codebook import commonness, train_codebook
+from sklearn_tdsv._template.learned_features import check_embedded
+from sklearn_tdsv._template.matching import EmbeddedUtterance, Space
+
+
+class CodebookNormalizer(SequenceTransformer):
+    """Mark how common each embedded frame is in the background, so that it counts for less.
+
+    Two frames that resemble each other only as much as they resemble everybody are no evidence.
+    The background is kept as cluster centres, never as frames.
+
+    Parameters
+    ----------
+    n_codes : int, default=512
+        Centres in each space; never more than one for ten frames.
+    random_state : int, RandomState or None, default=0
+        Seeds the clustering.
+    n_jobs : int, default=None
+        Threads; None takes as many as BLAS may use.
+
+    Attributes
+    ----------
+    voice_codes_, phrase_codes_ : ndarray of shape (n_codes, n_dimensions)
+
+    Examples
+    --------
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn_tdsv import LearnedFeatures
+    >>> from sklearn_tdsv.datasets import make_passphrases
+    >>> data = make_passphrases(n_speakers=3, n_phrases=2)
+    >>> front_end = make_pipeline(LearnedFeatures(), CodebookNormalizer())
+    >>> utterance = front_end.fit_transform(data.audio, data.speakers)[0]
+    >>> bool(0 < utterance.voice.commonness.mean() < 1)
+    True
+    """
+
+    _parameter_constraints: dict = {
+        "n_codes": [COUNT],
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
+    }
+
+    def __init__(
+        self, n_codes: int = 512, *, random_state: Any = 0, n_jobs: int | None = None
+    ) -> None:
+        self.n_codes = n_codes
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the background's frames.
+
+        Parameters
+        ----------
+        X : sequence of EmbeddedUtterance
+            Background speech.
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        utterances = check_embedded(X)
+        if not any(map(len, utterances)):
+            raise ValueError("X holds no speech.")
+        seed = check_random_state(self.random_state).randint(2**31)
+
+        def codes(space: str) -> np.ndarray:
+            vectors = np.concatenate(
+                [getattr(utterance, space).vectors for utterance in utterances]
+            )
+            return train_codebook(vectors, self.n_codes, np.random.default_rng(seed))
+
+        self.voice_codes_, self.phrase_codes_ = map_pieces(
+            codes, ["voice", "phrase"], self.n_jobs, local=True
+        )
+        return self
+
+    def transform(self, X: Any) -> list[EmbeddedUtterance]:
+        """Set the commonness of every frame.
+
+        Parameters
+        ----------
+        X : sequence of EmbeddedUtterance
+            From the `LearnedFeatures` that the background went through.
+
+        Returns
+        -------
+        list of EmbeddedUtterance
+        """
+        check_is_fitted(self)
+        return map_items(self._mark, check_embedded(X), self.n_jobs)
+
+    def _mark(self, utterance: EmbeddedUtterance) -> EmbeddedUtterance:
+        voice, phrase = utterance.voice.vectors, utterance.phrase.vectors
+        return replace(
+            utterance,
+            voice=Space(voice, commonness(voice, self.voice_codes_)),
+            phrase=Space(phrase, commonness(phrase, self.phrase_codes_)),
+        )

@@ -1,0 +1,98 @@
+"""The input of the learned front end: fine cepstra, each with its course over 150 ms."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from sklearn_tdsv._audio.activity import detect_speech, find_beeps, loudness_weights
+from sklearn_tdsv._audio.cepstra import in_context
+from sklearn_tdsv._audio.spectra import Framing, dct_matrix, filter_bank
+
+N_CEPSTRA = 48  # Enough to resolve the lowest harmonics.
+N_SHAPES = 5
+N_INPUTS = N_CEPSTRA * N_SHAPES
+FRAME_SECONDS = 0.02  # Every second frame is kept: their contexts overlap almost wholly.
+_N_FILTERS = 64
+_REACH = 7
+_RANGE_DB = 30
+_CLICK_DB = 20  # A loud frame this far above those around it.
+_FLOOR = 10 ** (-25 / 10)  # Added to every band, so that faint noise of any kind looks the same.
+_MEAN_REMOVED = 0.5  # The mean spectrum is the channel's and the speaker's in about equal parts.
+_LEAST_WEIGHT = 0.05
+
+_lags = np.arange(-_REACH, _REACH + 1)
+# Level, slope, curvature and so on, under a Gaussian window.
+_SHAPES = np.linalg.qr(
+    np.exp(-2 * (_lags / _REACH) ** 2)[:, None] * np.vander(_lags, N_SHAPES, True)
+)[0]
+_SHAPES = (_SHAPES * np.sign(_SHAPES[-1])).T.astype(np.float32)
+# Played backwards, a frame keeps its even shapes and negates its odd ones.
+BACKWARD_SIGNS = np.repeat((-1) ** np.arange(N_SHAPES), N_CEPSTRA).astype(np.float32)
+
+
+class Speech(NamedTuple):
+    """The speech frames of a recording, those that are kept, and the weight of each of these.
+
+    `gains` scales every frame of the recording: it is 1 but for clicks and beeps.
+    """
+
+    frames: np.ndarray
+    kept: np.ndarray
+    weights: np.ndarray
+    gains: np.ndarray
+
+
+@cache
+def _bank(framing: Framing, low: float, high: float) -> np.ndarray:
+    filters = filter_bank(framing, "mel", _N_FILTERS, low, high)
+    return np.ascontiguousarray(np.column_stack([filters, loudness_weights(framing)]), np.float32)
+
+
+@dataclass(frozen=True)
+class Analyser:
+    """The fixed part of the learned front end. Saved models depend on every constant here."""
+
+    rate: int
+    band: tuple[float, float]
+
+    @property
+    def framing(self) -> Framing:
+        """25 ms windows, 10 ms apart."""
+        return Framing(self.rate, 0.025, FRAME_SECONDS / 2, 0.97)
+
+    @property
+    def bank(self) -> np.ndarray:
+        """The mel filters, then one column for loudness."""
+        return _bank(self.framing, *self.band)
+
+    def find_speech(self, energies: np.ndarray) -> Speech:
+        """Choose frames from their `bank` energies; none if the sound never changes in level."""
+        is_beep = find_beeps(energies[:, :-1])
+        activity = detect_speech(energies[:, -1] * ~is_beep, self.framing.window_step, _RANGE_DB)
+        excess = activity.levels - activity.medians
+        is_click = (excess > _CLICK_DB) & (activity.levels > -_CLICK_DB / 2)
+        is_voice = (
+            activity.is_speech & ~is_click & ~is_beep & (energies[:, :-1].max(axis=1) > 1e-30)
+        )
+        frames = np.flatnonzero(is_voice & (not activity.is_steady))
+        kept = frames[::2]
+        weights = np.clip(1 + activity.levels[kept] / _RANGE_DB, _LEAST_WEIGHT, 1)
+        return Speech(frames, kept, weights, 10 ** (-excess * is_click / 10) * ~is_beep)
+
+    def pad(self, samples: np.ndarray) -> np.ndarray:
+        """Surround a waveform with silence, so that more of it would change nothing."""
+        silence = np.zeros((_REACH + 2) * self.framing.step, np.float32)
+        return np.concatenate([silence, samples, silence])
+
+    def trajectories(self, energies: np.ndarray, speech: Speech) -> np.ndarray:
+        """Return a row of `N_INPUTS` numbers for each kept frame."""
+        if not len(speech.frames):
+            return np.zeros((0, N_INPUTS), np.float32)
+        bands = energies[:, :-1] * speech.gains[:, None]
+        level = bands[speech.frames].mean()
+        cepstra = np.log(bands / level + _FLOOR) @ dct_matrix(_N_FILTERS, N_CEPSTRA)
+        mean = cepstra[speech.frames].mean(axis=0)
+        mean[1:] *= _MEAN_REMOVED
+        return in_context(cepstra - mean, _SHAPES, speech.kept)

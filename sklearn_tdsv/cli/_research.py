@@ -1,0 +1,269 @@
+"""Commands on protocols and score files."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sklearn_tdsv
+from sklearn_tdsv.cli._output import (
+    PATH,
+    RATE,
+    check_writable,
+    json_option,
+    sample_rate_option,
+    show,
+    table_text,
+)
+
+_PAPER_SYSTEMS = ("gmm-ubm", "ebd", "ebd-constrained")
+_APPLIES_TO = {
+    "features": _PAPER_SYSTEMS,
+    "n_components": _PAPER_SYSTEMS,
+    "sync_points": ("ebd-constrained",),
+    "pretrained": ("default",),
+    "false_accept_rate": ("default",),
+}
+
+
+def _refuse_unused(names: Any, why: str) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if (
+            option.name in names
+            and context.get_parameter_source(option.name or "")
+            == click.core.ParameterSource.COMMANDLINE
+        ):
+            raise click.UsageError(f"{option.opts[0]} has no use {why}.")
+
+
+@click.command()
+@click.argument("folder", type=PATH)
+@click.option(
+    "--system",
+    type=click.Choice(["default", *_PAPER_SYSTEMS]),
+    default="default",
+    show_default=True,
+)
+@click.option(
+    "--features",
+    type=click.Choice(["mfcc", "larcher", "mporas"]),
+    default="mfcc",
+    show_default=True,
+    help="The front end of Larcher's systems.",
+)
+@click.option(
+    "--components",
+    "n_components",
+    type=click.IntRange(1),
+    default=256,
+    show_default=True,
+    help="The size of their UBM.",
+)
+@click.option(
+    "--sync-points",
+    metavar="N|CTM|FOLDER",
+    help="For ebd-constrained: find N in each recording that has none, "
+    "or read a CTM file or a folder of TextGrids.",
+)
+@click.option(
+    "--pretrained", is_flag=True, help="Use the pretrained background in place of background.csv."
+)
+@click.option(
+    "--false-accept-rate",
+    type=RATE,
+    default=0.01,
+    show_default=True,
+    help="Sets the default system's threshold.",
+)
+@sample_rate_option
+@click.option(
+    "--skip-bad", is_flag=True, help="List bad recordings, reject their trials and carry on."
+)
+@click.option("--scores", type=PATH, help="Write the rows of trials.csv with their scores.")
+@click.option("--kaldi-scores", type=PATH, help="Write 'model test score' lines.")
+@click.option("--report", type=PATH, help="Write a self-contained HTML page; needs the plot extra.")
+@json_option
+def evaluate(
+    folder: Path,
+    system: str,
+    pretrained: bool,
+    scores: Path | None,
+    kaldi_scores: Path | None,
+    report: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Run a system on a protocol FOLDER, and print its error rates."""
+    from sklearn_tdsv import datasets, evaluation
+    from sklearn_tdsv.datasets._building import AUDIO_SUFFIXES, TABLES
+    from sklearn_tdsv.datasets._lists import check_kaldi_ids, name_tests
+    from sklearn_tdsv.datasets._tables import write_table
+
+    _refuse_unused(
+        [name for name, systems in _APPLIES_TO.items() if system not in systems],
+        f"with --system {system}",
+    )
+    _refuse_unused(["sample_rate"] * pretrained, "with --pretrained")
+    for output in filter(None, (scores, kaldi_scores, report)):
+        check_writable(output)
+        if output.resolve() in [(folder / name).resolve() for name in TABLES]:
+            raise ValueError(f"{output} is part of the protocol; write somewhere else.")
+        if output.suffix.lower() in {".tdsv", *AUDIO_SUFFIXES}:
+            raise ValueError(
+                f"{output} is named like a model file or a recording; write somewhere else."
+            )
+    if report:
+        from sklearn_tdsv.cli._report import write_report
+    protocol = datasets.load_protocol(folder, background=not pretrained)
+    test_ids = name_tests(protocol.columns)
+    if kaldi_scores:
+        check_kaldi_ids([*protocol.models, *test_ids])
+    if pretrained:
+        options["verifier"] = sklearn_tdsv.PassphraseVerifier.pretrained(
+            options["false_accept_rate"]
+        )
+    if (options["sync_points"] or "").isdecimal():
+        options["sync_points"] = click.IntRange(1)(options["sync_points"])
+
+    result = evaluation.evaluate(protocol, system, **options)
+    for problem in result.problems:
+        click.echo(f"Skipped: {problem}", err=True)
+    table = (
+        {}
+        if protocol.kinds is None
+        else evaluation.error_table(protocol.kinds, result.scores, result.threshold)
+    )
+    if scores:
+        columns: dict[str, Any] = {
+            name: cells
+            for name, cells in protocol.columns.items()
+            if name not in ("score", "accepted")
+        }
+        columns["score"] = result.scores.tolist()
+        if result.threshold is not None:
+            columns["accepted"] = (result.scores >= result.threshold).astype(int).tolist()
+        write_table(scores, columns)
+    if kaldi_scores:
+        datasets.write_kaldi_scores(kaldi_scores, protocol.claims.tolist(), test_ids, result.scores)
+    if report:
+        write_report(report, folder.resolve().name, protocol, result, table)
+
+    lines = [f"{system}: {len(protocol.models)} models, {len(result.scores)} trials"]
+    if result.threshold is not None:
+        lines[0] += f", threshold {result.threshold:.3f}"
+    lines.append(
+        table_text(table)
+        if table
+        else "trials.csv has no kind column, so no error rates; --scores writes the scores."
+    )
+    facts = {
+        "settings": result.settings,
+        "threshold": result.threshold,
+        "metrics": table,
+        "skipped": result.problems,
+    }
+    show(as_json, facts, "\n".join(lines))
+
+
+@click.command()
+@click.argument("scores", type=PATH)
+@click.option("--key", type=PATH, help="The answers, if SCORES does not hold them.")
+@click.option("--threshold", type=float, help="Also print the error rates at this threshold.")
+@json_option
+def metrics(scores: Path, key: Path | None, threshold: float | None, as_json: bool) -> None:
+    """Print the error rates of any system's SCORES.
+
+    Kaldi, VoxCeleb, NIST SRE, RedDots and RSR2015 lists are read, and those of `tdsv evaluate`.
+    """
+    from sklearn_tdsv.evaluation import error_table
+
+    trials = sklearn_tdsv.datasets.read_scores(scores, key)
+    if trials.kinds is None or trials.scores is None:
+        raise ValueError(f"{scores} does not say which trials are targets; give --key.")
+    table = error_table(trials.kinds, trials.scores, threshold)
+    show(as_json, {"metrics": table}, table_text(table))
+
+
+@click.command()
+@click.argument("source", type=PATH)
+@click.argument("folder", type=PATH)
+@click.option(
+    "--takes",
+    "n_enroll",
+    type=click.IntRange(1),
+    default=1,
+    show_default=True,
+    help="Takes to enroll in each model.",
+)
+@click.option(
+    "--background-share",
+    type=click.FloatRange(0, 1),
+    default=0.5,
+    show_default=True,
+    help="Share of the speakers kept for the background.",
+)
+@click.option("--seed", "random_state", type=click.IntRange(0), default=0, show_default=True)
+@click.option(
+    "--trials",
+    type=PATH,
+    help="Use this trial list, whose ids are in SOURCE, in place of making one.",
+)
+@click.option("--enroll", type=PATH, help="With --trials: a .trn, spk2utt or NIST enrollment list.")
+@click.option(
+    "--background",
+    type=PATH,
+    help="With --trials: the background speech, in any form that SOURCE takes.",
+)
+@json_option
+def protocol(
+    source: Path,
+    folder: Path,
+    trials: Path | None,
+    enroll: Path | None,
+    background: Path | None,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Write a protocol FOLDER whose background and clients share no speaker.
+
+    SOURCE is a folder of speaker/phrase/take.wav, a Kaldi data folder, or a CSV list.
+    """
+    from sklearn_tdsv import datasets
+    from sklearn_tdsv.datasets._sources import load_source
+
+    if trials:
+        _refuse_unused(options, "with --trials")
+        datasets.import_protocol(folder, trials, source, enroll=enroll, background=background)
+    else:
+        _refuse_unused(["enroll", "background"], "without --trials")
+        data = load_source(source)
+        datasets.make_protocol(
+            folder, data.audio, data.speakers, data.phrases, data.sessions, **options
+        )
+    written = datasets.load_protocol(folder)
+    facts = {"n_models": len(written.models), "n_trials": len(written.claims)}
+    show(
+        as_json,
+        facts,
+        f"Wrote {folder}: {len(written.models)} models, {len(written.claims)} trials",
+    )
+
+
+@click.command()
+@click.pass_context
+def demo(context: click.Context) -> None:
+    """Evaluate every system on synthetic voices, from audio files to error rates."""
+    click.echo("These voices are synthetic: the figures show that it runs, not how accurate it is.")
+    data = sklearn_tdsv.datasets.make_passphrases(n_speakers=24, n_phrases=4, n_free=1)
+    with tempfile.TemporaryDirectory() as folder:
+        sklearn_tdsv.datasets.make_protocol(
+            folder, data.audio, data.speakers, data.phrases, data.sessions
+        )
+        for system in (*_PAPER_SYSTEMS, "default"):
+            click.echo()
+            context.invoke(evaluate, folder=Path(folder), system=system)
+
+
+COMMANDS = [evaluate, metrics, protocol, demo]

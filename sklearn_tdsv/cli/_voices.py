@@ -1,0 +1,172 @@
+"""Commands on a model file."""
+
+import os
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+import sklearn_tdsv
+from sklearn_tdsv.cli._output import (
+    PATH,
+    RATE,
+    check_writable,
+    json_option,
+    sample_rate_option,
+    show,
+)
+
+model_argument = click.argument("model", type=PATH)
+
+
+class _Deciding(click.Command):
+    """A command whose status 0 means "accepted", so that a name such as --help must not give it."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if "--help" in args[: args.index("--") if "--" in args else None] and len(args) > 1:
+            raise click.UsageError("--help takes no other arguments here.")
+        return super().parse_args(ctx, args)
+
+
+@click.command()
+@model_argument
+@click.argument("source", type=PATH)
+@click.option(
+    "--false-accept-rate",
+    type=RATE,
+    default=0.01,
+    show_default=True,
+    help="For impostors who know the phrase.",
+)
+@sample_rate_option
+@click.option("--force", is_flag=True, help="Write over MODEL, and lose everybody enrolled in it.")
+@json_option
+def train(
+    model: Path,
+    source: Path,
+    false_accept_rate: float,
+    sample_rate: int | None,
+    force: bool,
+    as_json: bool,
+) -> None:
+    """Train a background model and its threshold.
+
+    SOURCE is a CSV list (path, speaker, phrase), a protocol folder, a Kaldi data folder, or a
+    folder of speaker/phrase/take.wav.
+    """
+    from sklearn_tdsv._verifier.model_file import lock
+    from sklearn_tdsv.datasets._sources import load_source
+
+    def check_free() -> None:
+        if model.exists() and not force:
+            raise ValueError(f"{model} exists; --force writes over it, and loses everybody in it.")
+
+    check_writable(model)
+    check_free()
+    data = load_source(source)
+    verifier = sklearn_tdsv.PassphraseVerifier(false_accept_rate, sample_rate=sample_rate)
+    verifier.fit(data.audio, data.speakers, data.phrases, data.sessions)
+    with lock(model):
+        check_free()
+        verifier.save(model)
+    facts = {
+        "n_recordings": len(data.audio),
+        "sample_rate": verifier.sample_rate_,
+        "threshold": verifier.threshold_,
+        "false_reject_rate": verifier.false_reject_rate_,
+    }
+    show(
+        as_json,
+        facts,
+        f"Trained {model} on {len(data.audio)} recordings at {verifier.sample_rate_} Hz; "
+        f"threshold {verifier.threshold_:.3f}",
+    )
+
+
+@click.command()
+@model_argument
+@click.argument("name")
+@click.argument("takes", type=PATH, nargs=-1, required=True)
+@click.option(
+    "--free-speech",
+    type=PATH,
+    multiple=True,
+    help="The same person saying anything; may be repeated.",
+)
+@click.option("--replace", is_flag=True, help="Replace someone of that name.")
+@json_option
+def enroll(
+    model: Path,
+    name: str,
+    takes: tuple[Path, ...],
+    free_speech: tuple[Path, ...],
+    replace: bool,
+    as_json: bool,
+) -> None:
+    """Enroll NAME from takes of their pass-phrase, best three.
+
+    A MODEL that does not exist yet starts from the pretrained background.
+    """
+    if Path(name).suffix and os.path.isfile(name):  # noqa: PTH113  A name may be too long for a path.
+        raise click.UsageError(f"{name} is a file; give NAME before the takes.")
+    with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
+        verifier.enroll(name, takes, free_speech, replace=replace)
+    show(as_json, {"enrolled": name, "n_takes": len(takes)}, f"Enrolled {name}")
+
+
+@click.command(cls=_Deciding)
+@model_argument
+@click.argument("name")
+@click.argument("audio", type=PATH)
+@click.option("--free-speech", type=PATH, help="A second utterance, of any words.")
+@json_option
+def verify(model: Path, name: str, audio: Path, free_speech: Path | None, as_json: bool) -> int:
+    """Decide whether AUDIO is NAME saying their pass-phrase.
+
+    Exits with 0 on accept, 1 on reject and 2 on error.
+    """
+    decision = sklearn_tdsv.PassphraseVerifier.load(model).verify(name, audio, free_speech)
+    verdict = "accepted" if decision else f"rejected: {decision.reason}"
+    show(
+        as_json,
+        {"name": name, **asdict(decision)},
+        f"{verdict} (score {decision.score:.3f}, threshold {decision.threshold:.3f})",
+    )
+    return 0 if decision else 1
+
+
+@click.command(cls=_Deciding)
+@model_argument
+@click.argument("audio", type=PATH)
+@json_option
+def identify(model: Path, audio: Path, as_json: bool) -> int:
+    """Print who is saying their pass-phrase in AUDIO.
+
+    Exits with 0 if somebody is, 1 if nobody is and 2 on error.
+    """
+    name = sklearn_tdsv.PassphraseVerifier.load(model).identify(audio)
+    show(as_json, {"name": name}, name or "(nobody)")
+    return 0 if name else 1
+
+
+@click.command("list")
+@model_argument
+@json_option
+def list_names(model: Path, as_json: bool) -> None:
+    """Print who is enrolled."""
+    names = sklearn_tdsv.PassphraseVerifier.load(model).names_
+    show(as_json, {"names": names}, "\n".join(names))
+
+
+@click.command()
+@click.argument("model", type=click.Path(exists=True, path_type=Path))
+@click.argument("name")
+@json_option
+def remove(model: Path, name: str, as_json: bool) -> None:
+    """Remove NAME, and all that the file holds of them."""
+    with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
+        verifier.remove(name)
+    show(as_json, {"removed": name}, f"Removed {name}")
+
+
+COMMANDS = [train, enroll, verify, identify, list_names, remove]

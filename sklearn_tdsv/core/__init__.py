@@ -1,1 +1,0 @@
-"""Signal and model arithmetic as plain functions on arrays."""

@@ -1,1 +1,0 @@
-"""Estimators, trials and scorers: validation and the scikit-learn protocol."""

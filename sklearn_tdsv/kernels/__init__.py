@@ -1,1 +1,0 @@
-"""Numba kernels: arrays in, arrays out. Callers validate; nothing here does."""

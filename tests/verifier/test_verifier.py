@@ -1,0 +1,225 @@
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import rankdata
+from sklearn.exceptions import NotFittedError
+
+from sklearn_tdsv import AudioError, EnrollmentError, PassphraseVerifier
+from sklearn_tdsv._verifier.threshold import REFERENCE, Tail, estimate
+from sklearn_tdsv.datasets import make_passphrases
+
+RATE = 8000
+TIME = np.arange(2 * RATE) / RATE
+SWELL = np.sin(1.5 * np.pi * TIME) ** 2
+NOISE = np.random.default_rng(0).normal(0, 0.1, len(TIME))
+STEADY = {
+    "silence": 0 * TIME,
+    "noise": NOISE,
+    "hum": sum(np.sin(2 * np.pi * 50 * k * TIME) / k for k in range(1, 20)),
+    "tone": np.sin(2 * np.pi * 440 * TIME),
+}
+NOT_SPEECH = STEADY | {
+    "click": 1.0 * (TIME == 1),
+    "gusts": NOISE * SWELL,
+    "beeps": STEADY["tone"] * SWELL,
+    "buzz": STEADY["hum"] * SWELL,
+}
+
+
+def test_only_the_right_voice_with_the_right_phrase_passes(verifier, takes_of):
+    decision = verifier.verify("alice", takes_of(0)[3])
+    assert (
+        decision
+        and decision.accepted
+        and decision.score >= decision.threshold == verifier.threshold_
+    )
+    for attempt in (takes_of(1)[3], takes_of(0, 1)[3], takes_of(1, 1)[3]):
+        assert not verifier.verify("alice", attempt)
+    assert [verifier.identify(takes_of(who)[3]) for who in (0, 1, 2)] == ["alice", "bob", None]
+    assert PassphraseVerifier.pretrained().identify(takes_of(0)[3]) is None
+
+
+@pytest.mark.parametrize("sound", NOT_SPEECH)
+def test_what_is_not_speech_is_rejected(verifier, takes_of, sound):
+    audio = (NOT_SPEECH[sound], RATE)
+    decision = verifier.verify("alice", audio)
+    assert not decision and np.isfinite(decision.score)
+    assert verifier.identify(audio) is None
+    assert not verifier.verify("alice", audio, takes_of(0, None)[1])
+    if sound in STEADY:
+        assert decision.reason == "no speech"
+        assert not verifier.verify("alice", takes_of(0)[3], free_speech=audio)
+
+
+@pytest.mark.parametrize("take", [0, 3], ids=["an enrolled take", "a new take"])
+def test_half_the_phrase_and_its_reverse_are_rejected(verifier, takes_of, take):
+    samples = takes_of(0)[take].source[0]
+    middle = len(samples) // 2
+    for part in (samples[:middle], samples[middle:], samples[::-1]):
+        assert not verifier.verify("alice", (part, RATE))
+
+
+@given(
+    seed=st.integers(0, 99),
+    n_samples=st.integers(800, 6000),
+    gain=st.sampled_from([1e-30, 1e-8, 1, 1e9]),
+    sparsity=st.sampled_from([0, 0.5, 0.999]),
+)
+def test_no_waveform_gives_nan_or_gets_in(_enrolled, seed, n_samples, gain, sparsity):
+    rng = np.random.default_rng(seed)
+    samples = (
+        gain
+        * rng.normal(size=n_samples)
+        * (rng.random(n_samples) > sparsity)
+        * rng.random(n_samples // 400 + 1).repeat(400)[:n_samples] ** 4
+    )
+    decision = _enrolled.verify("alice", (samples, RATE))
+    assert np.isfinite(decision.score) and not decision
+
+
+def test_a_second_utterance_is_fused_but_cannot_replace_the_phrase(verifier, takes_of):
+    own, other = takes_of(0, None)[1], takes_of(1, None)[1]
+    assert verifier.verify("alice", takes_of(0)[3], own)
+    assert (
+        verifier.verify("alice", takes_of(0)[3], own).score
+        > verifier.verify("alice", takes_of(0)[3], other).score
+    )
+    assert not verifier.verify("alice", takes_of(0, 1)[3], own)
+
+
+def test_enrollment_refusals_change_nothing(verifier, takes_of):
+    takes = takes_of(2)
+    samples = takes[0].source[0]
+    loudest = np.abs(samples).argmax()
+    refused = {
+        "recording 1 holds no speech": [takes[0], (STEADY["noise"], RATE)],
+        "recording 0 is too short": [
+            (np.pad(samples[loudest - 500 : loudest + 500] * np.hanning(1000), 4000), RATE)
+        ],
+        "recording 2 does not sound like the same phrase": [*takes[:2], takes_of(2, 1)[0]],
+        "recording 0 and recording 1 are the same recording": [takes[0], takes[0]],
+        "limit for a take": [(np.tile(samples, 70), RATE)],
+    }
+    for reason, bad in refused.items():
+        with pytest.raises(EnrollmentError, match=reason):
+            verifier.enroll("carol", bad)
+    with pytest.raises(EnrollmentError, match="'bob' is already enrolled"):
+        verifier.enroll("bob", takes[:3])
+    assert verifier.names_ == ["alice", "bob"]
+    assert verifier.verify("bob", takes_of(1)[3])
+    assert verifier.enroll("bob", takes[:3], replace=True).verify("bob", takes[3])
+    assert not verifier.verify("bob", takes_of(1)[3])
+
+
+def test_names(verifier, takes_of):
+    for act in (lambda: verifier.verify("carol", takes_of(0)[3]), lambda: verifier.remove("carol")):
+        with pytest.raises(ValueError, match="Nobody is enrolled as 'carol'"):
+            act()
+    for name in ("", " ", "a\nb", 7):
+        with pytest.raises(ValueError, match="A name must be text"):
+            verifier.enroll(name, takes_of(2)[:3])
+    assert verifier.enroll("Zoe\u0308", takes_of(2)[:3]).verify("Zo\u00eb", takes_of(2)[3])
+    assert verifier.remove("alice").remove("bob").remove("Zo\u00eb").names_ == []
+    with pytest.raises(NotFittedError):
+        PassphraseVerifier().enroll("alice", takes_of(0))
+
+
+def test_batches_threads_and_copies_give_the_same_scores(verifier, voices, takes_of):
+    audio, names = voices.audio[:30], ["alice", "bob"] * 15
+    scores = verifier.score_trials(audio, names).tolist()
+    assert pickle.loads(pickle.dumps(verifier)).score_trials(audio, names).tolist() == scores
+    with ThreadPoolExecutor(6) as pool:
+        joining = [
+            pool.submit(verifier.enroll, f"new{who}", takes_of(who)[:2]) for who in range(2, 8)
+        ]
+        assert [decision.score for decision in pool.map(verifier.verify, names, audio)] == scores
+    assert all(future.result() for future in joining) and len(verifier.names_) == 8
+    with pytest.raises(AudioError) as error:
+        verifier.score_trials([audio[0], audio[0], "gone.wav"], names[:3])
+    assert list(error.value.problems) == [2]
+
+
+def test_calibration_on_the_users_own_trials(verifier):
+    data = make_passphrases(n_speakers=40, n_phrases=1, n_sessions=3, random_state=0)
+    verifier.enroll("own", data.audio[:2]).set_params(false_accept_rate=0.1)
+    audio, is_target = data.audio[2:], data.speakers[2:] == data.speakers[0]
+    claims = ["own"] * len(audio)
+    verifier.calibration_ = verifier.calibration_._replace(wrong_phrase=Tail(-1, 0.1))
+    verifier.calibrate(audio, claims, is_target)
+    accepted = verifier.score_trials(audio, claims) >= verifier.threshold_
+    assert accepted[is_target].all() and 0.04 < accepted[~is_target].mean() <= 0.11
+    assert verifier.false_reject_rate_ == 0
+    assert copy.copy(verifier).set_params(false_accept_rate=0.001).false_reject_rate_ is None
+    with pytest.raises(ValueError, match="swapped"):
+        verifier.calibrate(audio, claims, rankdata(verifier.score_trials(audio, claims)) < 9)
+    assert copy.copy(verifier).set_params(false_accept_rate=0.001).threshold_ > verifier.threshold_
+    with pytest.raises(ValueError, match="needs 50 distinct impostor_known trials, not 9"):
+        verifier.calibrate(audio[:10], claims[:10], is_target[:10])
+
+
+def test_fitting_without_labels_is_stricter_and_never_drops_speakers(voices, takes_of):
+    data = make_passphrases(n_speakers=15, n_phrases=3, n_sessions=2, random_state=3)
+    labelled = PassphraseVerifier().fit(data.audio, data.speakers, data.phrases, data.sessions)
+    assert 0 <= labelled.false_reject_rate_ < 0.5
+    for speakers in (data.speakers, None):
+        unlabelled = PassphraseVerifier().fit(data.audio, speakers)
+        assert unlabelled.threshold_ >= REFERENCE.novel.passed_by(0.01)
+        assert unlabelled.false_reject_rate_ is None
+    assert labelled.enroll("alice", takes_of(0)[:3]).verify("alice", takes_of(0)[3])
+    with pytest.raises(ValueError, match="would lose everybody"):
+        labelled.fit(data.audio, data.speakers)
+
+
+def test_tails(rng):
+    scores = rng.normal(0.3, 0.1, 200_000)
+    np.testing.assert_allclose(Tail.fit(scores, 0.01), (0.3, 0.1), atol=0.003)
+    assert np.mean(scores >= Tail.fit(scores, 0.001).passed_by(0.001)) == pytest.approx(
+        0.001, abs=1e-4
+    )
+    high, low = (
+        estimate([scores + shift] * 4, 12, 0.01).known.passed_by(0.01) for shift in (0, -1)
+    )
+    assert high == pytest.approx(np.quantile(scores, 0.99), abs=1e-3)
+    assert estimate([scores] * 4, 2, 0.01).known.passed_by(0.01) > high + 0.05
+    assert high - 1 + 0.3 < low < REFERENCE.known.passed_by(0.01)
+
+
+def test_a_prompts_beep_is_not_part_of_the_phrase(takes_of):
+    beep = 0.3 * STEADY["tone"][: RATE // 2] + NOISE[: RATE // 2] / 100
+    plain, beeped = (
+        [(np.r_[lead, own.source[0]], RATE) for own in (*takes_of(0), takes_of(1)[0])]
+        for lead in ([], beep)
+    )
+    scores = [
+        PassphraseVerifier.pretrained().enroll("a", own[:3]).score_trials(own[3:], ["a", "a"])
+        for own in (plain, beeped)
+    ]
+    np.testing.assert_allclose(*scores, atol=0.03)
+    with pytest.raises(EnrollmentError):
+        PassphraseVerifier.pretrained().enroll("a", [(np.pad(beep, RATE), RATE)])
+
+
+def test_saying_the_phrase_twice_gains_nothing(verifier, takes_of):
+    for first, second in (takes_of(0)[2:], takes_of(2)[:2], takes_of(0, 1)[:1] * 2):
+        assert (
+            verifier.verify("alice", first, second).score <= verifier.verify("alice", first).score
+        )
+
+
+def test_slips_are_refused(verifier, takes_of, tmp_path):
+    with pytest.raises(ValueError, match="one list"):
+        verifier.enroll("carol", *takes_of(2)[:2])
+    with pytest.raises(ValueError, match="distinct impostor_known trials, not 1"):
+        verifier.calibrate(takes_of(1)[:1] * 60, ["alice"] * 60, [False] * 60)
+    with pytest.raises(AudioError, match=r"first\.wav.*second\.wav"):
+        verifier.verify("alice", "first.wav", "second.wav")
+    with pytest.raises(AudioError, match="rate first"):
+        verifier.verify("alice", (RATE, NOISE))
+    with (tmp_path / "a.wav").open("w+") as text, pytest.raises(AudioError, match=r"a\.wav.*'rb'"):
+        verifier.verify("alice", text)
+    assert "carol" in verifier.enroll("carol", iter(takes_of(2)), iter(takes_of(2, None))).names_
