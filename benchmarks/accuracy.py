@@ -19,7 +19,7 @@ from sklearn.utils import Bunch
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv import metrics
-from sklearn_tdsv._template import projection, trajectories
+from sklearn_tdsv._template import matching, projection, trajectories
 from sklearn_tdsv.evaluation import evaluate
 
 KINDS = baseline.KINDS
@@ -242,7 +242,7 @@ def parts() -> None:
     """Take one part out at a time. Parts with no parameter are patched out."""
     find_speech = trajectories.Analyser.find_speech
 
-    def unweighted(*arguments: object) -> trajectories.Speech:
+    def unweighted(*arguments: object) -> trajectories.SpeechFrames:
         speech = find_speech(*arguments)
         return speech._replace(weights=np.ones_like(speech.weights))
 

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import butter, sosfilt
 from sklearn.utils import Bunch
+from sklearn_tdsv._verifier.threshold import estimate
 
 from sklearn_tdsv import PassphraseVerifier, read_audio
-from sklearn_tdsv._base.validation import label_codes
-from sklearn_tdsv._verifier.background_trials import Labels, score_among
-from sklearn_tdsv._verifier.familiarity import KnownPhrases
-from sklearn_tdsv._verifier.threshold import estimate
+from sklearn_tdsv._base.validation import Labels, label_codes
+from sklearn_tdsv._verifier.background_trials import score_among
+from sklearn_tdsv._verifier.known_phrases import KnownPhrases
 from sklearn_tdsv.datasets import load_recordings
 
 RATE = 8000

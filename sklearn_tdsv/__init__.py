@@ -13,23 +13,28 @@ _HOME_OF = {
     "CepstralFeatures": "_audio.cepstral_features",
     "ClusteredScoreFusion": "_scores.fusion",
     "CodebookNormalizer": "_template.codebook_normalizer",
-    "Decision": "_verifier.verifier",
-    "EmbeddedUtterance": "_template.matching",
-    "EnrollmentError": "_verifier.enrollment",
+    "ConflictError": "_verifier.errors",
+    "Decision": "_verifier.policy",
+    "EmbeddedUtterance": "_template.spaces",
+    "EnrollmentError": "_verifier.errors",
     "LLRCalibrator": "_scores.llr_calibrator",
     "LearnedFeatures": "_template.learned_features",
     "MAPSpeakerModel": "_gmm.map_model",
-    "ModelFileError": "_verifier.model_file",
+    "ModelFileError": "_verifier.errors",
     "PassphraseVerifier": "_verifier.verifier",
     "Recording": "_base.recording",
     "SCHMMPassphraseScorer": "_gmm.schmm",
     "ScoreNormalizer": "_scores.normalization",
+    "SpeakerModel": "_base.speaker_model",
     "TemplateScorer": "_template.template_scorer",
     "Trial": "_scores.trials",
     "TrialScorer": "_scores.trial_scorer",
     "UBMTransformer": "_gmm.ubm",
     "UBMUtterances": "_gmm.ubm_utterances",
     "Utterance": "_base.utterance",
+    "Voiceprint": "_verifier.voiceprint",
+    "VoiceprintError": "_verifier.errors",
+    "make_engine": "_systems",
     "make_trials": "_scores.trials",
     "neg_eer_scorer": "metrics._scorers",
     "neg_min_dcf_scorer": "metrics._scorers",
@@ -42,6 +47,7 @@ if TYPE_CHECKING:
     from sklearn_tdsv._audio.decoding import read_audio as read_audio
     from sklearn_tdsv._base.errors import AudioError as AudioError
     from sklearn_tdsv._base.recording import Recording as Recording
+    from sklearn_tdsv._base.speaker_model import SpeakerModel as SpeakerModel
     from sklearn_tdsv._base.utterance import Utterance as Utterance
     from sklearn_tdsv._gmm.hmm import Alignment as Alignment
     from sklearn_tdsv._gmm.map_model import MAPSpeakerModel as MAPSpeakerModel
@@ -54,14 +60,18 @@ if TYPE_CHECKING:
     from sklearn_tdsv._scores.trial_scorer import TrialScorer as TrialScorer
     from sklearn_tdsv._scores.trials import Trial as Trial
     from sklearn_tdsv._scores.trials import make_trials as make_trials
+    from sklearn_tdsv._systems import make_engine as make_engine
     from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer as CodebookNormalizer
     from sklearn_tdsv._template.learned_features import LearnedFeatures as LearnedFeatures
-    from sklearn_tdsv._template.matching import EmbeddedUtterance as EmbeddedUtterance
+    from sklearn_tdsv._template.spaces import EmbeddedUtterance as EmbeddedUtterance
     from sklearn_tdsv._template.template_scorer import TemplateScorer as TemplateScorer
-    from sklearn_tdsv._verifier.enrollment import EnrollmentError as EnrollmentError
-    from sklearn_tdsv._verifier.model_file import ModelFileError as ModelFileError
-    from sklearn_tdsv._verifier.verifier import Decision as Decision
+    from sklearn_tdsv._verifier.errors import ConflictError as ConflictError
+    from sklearn_tdsv._verifier.errors import EnrollmentError as EnrollmentError
+    from sklearn_tdsv._verifier.errors import ModelFileError as ModelFileError
+    from sklearn_tdsv._verifier.errors import VoiceprintError as VoiceprintError
+    from sklearn_tdsv._verifier.policy import Decision as Decision
     from sklearn_tdsv._verifier.verifier import PassphraseVerifier as PassphraseVerifier
+    from sklearn_tdsv._verifier.voiceprint import Voiceprint as Voiceprint
     from sklearn_tdsv.metrics._scorers import neg_eer_scorer as neg_eer_scorer
     from sklearn_tdsv.metrics._scorers import neg_min_dcf_scorer as neg_min_dcf_scorer
 else:

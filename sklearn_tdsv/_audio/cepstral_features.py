@@ -1,5 +1,6 @@
 """The classical front end."""
 
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._audio import cepstra
 from sklearn_tdsv._audio.activity import Activity, detect_speech, find_pauses, loudness_weights
-from sklearn_tdsv._audio.decoding import map_recordings
+from sklearn_tdsv._audio.decoding import MAX_RATE, check_speech_rate, map_recordings
 from sklearn_tdsv._audio.front_end import FrontEnd
 from sklearn_tdsv._audio.spectra import Framing, band_energies, dct_matrix, filter_bank
 from sklearn_tdsv._base.parameters import (
@@ -19,10 +20,25 @@ from sklearn_tdsv._base.parameters import (
     one_of,
 )
 from sklearn_tdsv._base.recording import Recording
-from sklearn_tdsv._base.utterance import Utterance
+from sklearn_tdsv._base.utterance import Provenance, Utterance, fingerprint
 from sklearn_tdsv._base.validation import as_recordings
 
 _NO_ENERGY = float(np.finfo(float).eps)  # Stands in for zero, as in python_speech_features.
+# The other parameters only choose frames, or mark them.
+_MEANING = (
+    "scale",
+    "n_cepstra",
+    "n_filters",
+    "low_frequency",
+    "high_frequency",
+    "window_length",
+    "window_step",
+    "preemphasis",
+    "log_energy",
+    "deltas",
+    "rasta",
+    "cmvn",
+)
 
 
 class CepstralFeatures(FrontEnd):
@@ -91,6 +107,7 @@ class CepstralFeatures(FrontEnd):
         "deltas": [between(0, 2)],
         "n_sync_points": [COUNT, None],
     }
+    stored_attributes = ("sample_rate_",)
 
     def __init__(
         self,
@@ -130,6 +147,11 @@ class CepstralFeatures(FrontEnd):
         self.cmvn = cmvn
         self.n_sync_points = n_sync_points
         self.n_jobs = n_jobs
+
+    @property
+    def fingerprint_(self) -> str:
+        """A name for all that decides what a frame means."""
+        return fingerprint(self.sample_rate_, *(getattr(self, name) for name in _MEANING))
 
     @classmethod
     def larcher(cls, **overrides: Any) -> Self:
@@ -175,7 +197,14 @@ class CepstralFeatures(FrontEnd):
         self
         """
         self._validate_params()
-        rate = self._choose_rate(as_recordings(X))
+        self._build_filters(self._choose_rate(as_recordings(X)))
+        return self
+
+    def restore(self) -> None:
+        """Rebuild the filters once the estimator is read from a model file."""
+        self._build_filters(check_speech_rate(min(self.sample_rate_, MAX_RATE)))
+
+    def _build_filters(self, rate: int) -> None:
         high = self.high_frequency or rate / 2
         if not self.low_frequency < high <= rate / 2:
             raise ValueError(
@@ -192,7 +221,6 @@ class CepstralFeatures(FrontEnd):
         columns = [filters, np.ones(len(filters)), loudness_weights(self._framing)]
         self._bank = np.ascontiguousarray(np.column_stack(columns), np.float32)
         self.sample_rate_ = rate
-        return self
 
     def transform(self, X: Any) -> list[Utterance]:
         """Compute the frames of each recording.
@@ -213,7 +241,8 @@ class CepstralFeatures(FrontEnd):
             Naming every recording that cannot be used.
         """
         check_is_fitted(self)
-        return map_recordings(self._utterance, as_recordings(X), self.n_jobs)
+        front_end = Provenance(f"CepstralFeatures {self.fingerprint_}", (self,))
+        return map_recordings(partial(self._utterance, front_end), as_recordings(X), self.n_jobs)
 
     def find_sync_points(self, X: Any, n_sync_points: int) -> list[np.ndarray]:
         """Find word boundaries from the audio alone.
@@ -254,7 +283,7 @@ class CepstralFeatures(FrontEnd):
     def _pauses(self, activity: Activity, n_pauses: int) -> np.ndarray:
         return self._framing.centres(find_pauses(activity, self.window_step, n_pauses))
 
-    def _utterance(self, recording: Recording) -> Utterance:
+    def _utterance(self, front_end: Provenance, recording: Recording) -> Utterance:
         energies = self._energies(recording)
         logs = np.log(np.maximum(energies, _NO_ENERGY))
         static = logs[:, :-2] @ dct_matrix(logs.shape[1] - 2, self.n_cepstra + 1)
@@ -274,8 +303,9 @@ class CepstralFeatures(FrontEnd):
             if self.vad:
                 kept = kept[activity.is_speech]
                 frames = frames.take(kept, axis=0)
-        points = (
-            np.searchsorted(self._framing.centres(kept), seconds).tolist() if len(seconds) else ()
-        )
+        times = self._framing.centres(kept)
+        points = np.searchsorted(times, seconds).tolist() if len(seconds) else ()
         frames = cepstra.normalize(frames) if self.cmvn else frames
-        return Utterance(frames, tuple(points), recording.free_speech)
+        return Utterance(
+            frames, tuple(points), recording.free_speech, times=times, front_end=front_end
+        )

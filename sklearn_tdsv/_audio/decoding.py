@@ -214,11 +214,6 @@ def load_speech(recording: Recording, rate: int) -> np.ndarray:
     return samples
 
 
-def describe(recording: Recording, position: int) -> str:
-    """Name a recording for a message."""
-    return recording.name or f"recording {position}"
-
-
 def map_recordings(
     function: Callable[[Recording], Result], recordings: Sequence[Recording], n_jobs: int | None
 ) -> list[Result]:
@@ -233,13 +228,8 @@ def map_recordings(
             return None, str(error)
 
     outcomes = map_items(attempt, recordings, n_jobs)
-    problems = {
-        position: f"{describe(recordings[position], position)} {problem}"
-        for position, (_, problem) in enumerate(outcomes)
-        if problem
-    }
-    if problems:
-        raise AudioError(problems)
+    if reasons := {at: reason for at, (_, reason) in enumerate(outcomes) if reason}:
+        raise AudioError.about(recordings, reasons)
     return [result for result, _ in outcomes]
 
 

@@ -5,14 +5,13 @@ from typing import Any
 import numpy as np
 
 from sklearn_tdsv._audio.decoding import (
-    LOWEST_RATE,
     check_speech_rate,
     load_speech,
     map_recordings,
     sample_rate_of,
 )
 from sklearn_tdsv._base.errors import AudioError
-from sklearn_tdsv._base.parameters import N_JOBS, between
+from sklearn_tdsv._base.parameters import N_JOBS, SAMPLE_RATE
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._base.transformer import SequenceTransformer
 from sklearn_tdsv._base.validation import as_recordings
@@ -27,10 +26,11 @@ def _usable_rate(recording: Recording) -> int:
 class FrontEnd(SequenceTransformer):
     """A transformer from audio, working at one sample rate."""
 
+    drops_non_speech = False  # Whether silence and steady noise give an utterance of no frames.
     sample_rate: int | None
     n_jobs: int | None
     _parameter_constraints: dict = {
-        "sample_rate": [between(LOWEST_RATE, 192_000), None],
+        "sample_rate": SAMPLE_RATE,
         "n_jobs": N_JOBS,
     }
 

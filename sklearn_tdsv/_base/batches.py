@@ -1,6 +1,6 @@
 """Arithmetic on the positions of items in a batch."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -29,3 +29,12 @@ def group_positions(keys: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
     ordered = keys[order]
     starts = np.flatnonzero(np.concatenate([[len(keys) > 0], ordered[1:] != ordered[:-1]]))
     return ordered[starts], [order[a:b] for a, b in pairwise([*starts.tolist(), len(keys)])]
+
+
+def join_rows(parts: Sequence[Any]) -> Any:
+    """Concatenate arrays, or the matching arrays inside dicts and named tuples."""
+    if isinstance(parts[0], np.ndarray):
+        return np.concatenate(parts)
+    if isinstance(parts[0], dict):
+        return {name: join_rows([part[name] for part in parts]) for name in parts[0]}
+    return type(parts[0])(*map(join_rows, zip(*parts, strict=True)))

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from sklearn_tdsv._base.batches import offsets_of
-from sklearn_tdsv._base.utterance import Utterance
+from sklearn_tdsv._base.utterance import Provenance, Utterance, check_front_end
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -19,6 +19,7 @@ class PackedUtterances:
     sync_points: list[Sequence[int]]
     free_speech: np.ndarray
     is_table: bool
+    front_end: Provenance | None
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -29,7 +30,12 @@ class PackedUtterances:
     def utterance(self, position: int) -> Utterance:
         """Return a view of one utterance."""
         frames = self.frames[self.offsets[position] : self.offsets[position + 1]]
-        return Utterance(frames, self.sync_points[position], bool(self.free_speech[position]))
+        return Utterance(
+            frames,
+            self.sync_points[position],
+            bool(self.free_speech[position]),
+            front_end=self.front_end,
+        )
 
     def take(self, positions: np.ndarray) -> Self:
         """Select utterances; consecutive ones share memory with this batch."""
@@ -60,7 +66,7 @@ def pack(checked: list[Utterance] | np.ndarray) -> PackedUtterances:
         n_rows = len(checked)
         frames = np.ascontiguousarray(checked, np.float32)
         return PackedUtterances(
-            frames, np.arange(n_rows + 1), [()] * n_rows, np.zeros(n_rows, bool), True
+            frames, np.arange(n_rows + 1), [()] * n_rows, np.zeros(n_rows, bool), True, None
         )
     frames = np.concatenate([utterance.frames for utterance in checked], dtype=np.float32)
     return PackedUtterances(
@@ -69,6 +75,7 @@ def pack(checked: list[Utterance] | np.ndarray) -> PackedUtterances:
         [utterance.sync_points for utterance in checked],
         np.array([utterance.free_speech for utterance in checked]),
         False,
+        check_front_end(checked, None),
     )
 
 

@@ -1,9 +1,10 @@
 """Constraints on parameters. This is the package's only private scikit-learn import."""
 
 from numbers import Integral, Real
+from typing import Any
 
 from sklearn.utils._param_validation import HasMethods as HasMethods
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
 
 COUNT = Interval(Integral, 1, None, closed="left")
 WHOLE = Interval(Integral, 0, None, closed="left")
@@ -22,3 +23,14 @@ def one_of(*names: str) -> StrOptions:
 def between(low: int, high: int) -> Interval:
     """Allow the integers from `low` to `high`."""
     return Interval(Integral, low, high, closed="both")
+
+
+def check_parameters(estimator: Any) -> None:
+    """Hold another estimator's parameters to its constraints, without fitting it."""
+    constraints = getattr(estimator, "_parameter_constraints", {})
+    validate_parameter_constraints(
+        constraints, estimator.get_params(deep=False), type(estimator).__name__
+    )
+
+
+SAMPLE_RATE = [between(4000, 192_000), None]

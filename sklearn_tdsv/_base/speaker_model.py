@@ -1,15 +1,18 @@
-"""What all speaker models share: enrollment by label, claims and identification."""
+"""The base of all speaker models: its hooks, enrollment by label, claims and identification."""
 
-from abc import ABC, abstractmethod
+import copy
+from collections.abc import Iterable, Mapping, MutableMapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._base.batches import group_positions
-from sklearn_tdsv._base.validation import is_missing
+from sklearn_tdsv._base.errors import UtteranceError
+from sklearn_tdsv._base.utterance import Utterance, check_front_end
+from sklearn_tdsv._base.validation import as_utterances, check_features, is_missing
 
 _ONE_MODEL_ADVICE = (
     "Closed-set identification with one model would accept anybody. To verify claims, use "
@@ -23,42 +26,302 @@ class EnrollmentScores(np.ndarray):
     __array_priority__ = 1.0  # So that the mark outlives a FeatureUnion's hstack.
 
 
-class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
-    """A set of enrolled models, one a label, against which utterances are scored."""
+class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
+    """The base of all speaker models: one enrolled model for each label, and scores against them.
 
-    # Parameters that only mix finished scores, and so stay out of cache keys.
-    _mixing_parameters: tuple[str, ...] = ()
+    To write your own, implement `make_model` and `compare`. The subclass then works in a
+    Pipeline, `TrialScorer`, `ScoreNormalizer`, `evaluate` and `PassphraseVerifier`. The other
+    hooks are optional:
 
-    @abstractmethod
-    def _check_input(self, X: Any, *, reset: bool) -> Any:
-        """Validate X, and return it in the form that the methods below take."""
+    ============================================ ===============================================
+    Hook                                         Override it to
+    ============================================ ===============================================
+    `learn_background`                           learn what all models share
+    `part_names`, `combine`                      return several partial scores from `compare`
+    `evidence`, `guards`                         tell the verifier about the words as well
+    `make_models`, `score_claims`, `new_store`   work on whole batches, for speed
+    `check_input`, `needs_background`, `set_up`  take other input, or a ready background
+    `stored_attributes`, `restore`               choose what a model file holds
+    `keep_for_enrollment`                        make voiceprints smaller
+    ============================================ ===============================================
 
-    def _set_up(self, data: Any, *, may_train: bool) -> None:
-        """Prepare what all models share, before the first is enrolled."""
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_models,)
+        The labels, sorted.
+    models_ : mapping
+        The model of each label.
+    part_names : tuple of str
+        The names of the partial scores.
+    mixing_parameters : tuple of str
+        Parameters that only `combine` and `evidence` read, so that a cache can ignore them.
+    stored_attributes : tuple of str or None
+        The attributes that a model file holds beside the parameters. None stands for all of
+        them. Enrolled models are never among them: a person is stored as their utterances.
+    no_speech_score : float
+        The score of an utterance with no frames. It must lie below any real score.
+    allows_for_enrollment_size : bool
+        True if impostors score no higher when more speech is enrolled. Otherwise the verifier
+        measures by how much they do.
 
-    @abstractmethod
-    def _train(self, data: Any, positions: dict[Any, np.ndarray]) -> list[Any]:
-        """Return a model for each label, from the utterances at its positions."""
+    Examples
+    --------
+    >>> class MeanDistance(SpeakerModel):
+    ...     def make_model(self, utterances):
+    ...         return np.concatenate(utterances).mean(axis=0)
+    ...     def compare(self, model, utterance):
+    ...         return -np.linalg.norm(utterance.frames.mean(axis=0) - model)
+    >>> MeanDistance().enroll([np.zeros((5, 1))], ["alice"]).transform([np.ones((4, 1))])
+    array([[-1.]])
+    """
 
-    @abstractmethod
-    def _score(
-        self, data: Any, models: list[Any], utterance_of: np.ndarray, model_of: np.ndarray
+    models_: MutableMapping[Any, Any]
+    classes_: np.ndarray
+    _parameter_constraints: dict = {}
+    part_names: tuple[str, ...] = ("score",)
+    mixing_parameters: tuple[str, ...] = ()
+    stored_attributes: tuple[str, ...] | None = None
+    no_speech_score = -1000.0
+    allows_for_enrollment_size = False
+
+    def make_model(self, utterances: list[Utterance]) -> Any:
+        """Build one person's model. The same speech must always give the same model.
+
+        Parameters
+        ----------
+        utterances : list of Utterance
+            Their takes, and any speech marked `free_speech`.
+
+        Returns
+        -------
+        object
+            Anything that `compare` understands.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must implement make_model.")
+
+    def compare(self, model: Any, utterance: Utterance) -> Any:
+        """Score one utterance against one model; higher means likelier that person.
+
+        Parameters
+        ----------
+        model : object
+            From `make_model`.
+        utterance : Utterance
+            With at least one frame.
+
+        Returns
+        -------
+        float, or one for each of `part_names`
+        """
+        raise NotImplementedError(f"{type(self).__name__} must implement compare.")
+
+    def learn_background(self, data: Any, speakers: np.ndarray | None) -> None:
+        """Learn what all models share, and keep it in attributes.
+
+        Parameters
+        ----------
+        data : list of Utterance
+            Background speech, as `check_input` returned it.
+        speakers : ndarray of shape (n_utterances,) or None
+            Who speaks in each, if that is known.
+        """
+
+    def combine(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Make one score of the partial scores; by default, take the first.
+
+        Parameters
+        ----------
+        parts : dict of str to ndarray
+            The scores for each of `part_names`.
+
+        Returns
+        -------
+        ndarray
+        """
+        return parts[self.part_names[0]]
+
+    def evidence(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Give the verifier the scores that it calibrates; an attempt must pass each.
+
+        Parameters
+        ----------
+        parts : dict of str to ndarray
+            As for `combine`.
+
+        Returns
+        -------
+        dict of str to ndarray
+            "voice": is it this person? If the model can tell, also "phrase": are these the words?
+        """
+        return {"voice": self.combine(parts)}
+
+    def guards(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Give the verifier margins that reject an attempt when they are negative.
+
+        Parameters
+        ----------
+        parts : dict of str to ndarray
+            As for `combine`.
+
+        Returns
+        -------
+        dict of str to ndarray
+            Each key is the `Decision.reason` for its failure.
+        """
+        return {}
+
+    def make_models(self, data: Any, positions: dict[Any, np.ndarray]) -> Iterable[Any]:
+        """Build many models; by default, call `make_model` for each.
+
+        Parameters
+        ----------
+        data : list of Utterance
+            As `check_input` returned it.
+        positions : dict
+            For each label, the positions of its utterances in `data`.
+
+        Returns
+        -------
+        iterable
+            The models, in the order of `positions`.
+        """
+        return (self.make_model([data[at] for at in own]) for own in positions.values())
+
+    def score_claims(
+        self, data: Any, labels: list[Any], utterance_of: np.ndarray, label_of: np.ndarray
     ) -> np.ndarray:
-        """Return the partial scores of each claim, as (n_claims, n_parts)."""
+        """Score many claims; by default, call `compare` for each.
 
-    def _has_background(self, earlier_steps: list[Any]) -> bool:
-        """Tell whether `enroll` can work after these fitted steps, with nothing left to train."""
-        return True
+        Parameters
+        ----------
+        data : list of Utterance
+            As `check_input` returned it.
+        labels : list
+            Keys of `models_`.
+        utterance_of, label_of : ndarray of shape (n_claims,)
+            The position of each claim's utterance in `data`, and of its label in `labels`.
 
-    def _with_background(self, X: Any) -> Self:
-        """Return an empty copy on which `enroll` works, training on X whatever it lacks."""
-        return clone(self)
+        Returns
+        -------
+        ndarray of shape (n_claims, n_parts)
+        """
+        pairs = zip(label_of.tolist(), utterance_of.tolist(), strict=True)
+        found = [self.compare(self.models_[labels[n]], data[at]) for n, at in pairs]
+        return np.array(found, float).reshape(len(found), len(self.part_names))
 
-    def _combine(self, parts: np.ndarray) -> np.ndarray:
-        return parts[..., 0]
+    def new_store(self, n_expected: int) -> MutableMapping[Any, Any]:
+        """Make an empty `models_`; by default a dict.
+
+        Parameters
+        ----------
+        n_expected : int
+            How many models are about to be added.
+
+        Returns
+        -------
+        mutable mapping
+        """
+        return {}
+
+    def check_input(self, X: Any, *, reset: bool) -> Any:
+        """Validate a batch, and return it in the form that the other hooks take.
+
+        Parameters
+        ----------
+        X : sequence of utterances
+            What the caller passed.
+        reset : bool
+            True for the first batch, which later ones must resemble.
+
+        Returns
+        -------
+        list of Utterance
+        """
+        return as_utterances(check_features(self, X, reset=reset, allow_silence=True))
+
+    def needs_background(self, earlier_steps: list[Any]) -> bool:
+        """Tell whether `fit_background` must come before `enroll`.
+
+        Parameters
+        ----------
+        earlier_steps : list of fitted transformers
+            The steps before this one.
+
+        Returns
+        -------
+        bool
+            By default, whether the class has its own `learn_background`.
+        """
+        return type(self).learn_background is not SpeakerModel.learn_background
+
+    def set_up(self, data: Any) -> None:
+        """Get ready when `enroll` is the first call, without learning anything from its speech.
+
+        Parameters
+        ----------
+        data : list of Utterance
+            The first enrollment speech, as `check_input` returned it.
+        """
+        if self.needs_background([]):
+            raise ValueError(f"{type(self).__name__} has no background; call fit_background first.")
+
+    def restore(self) -> None:
+        """Check `stored_attributes` once they are read from a file, and rebuild the others."""
+
+    def keep_for_enrollment(self, utterance: Utterance) -> Utterance:
+        """Drop what `make_model` does not read, before an utterance goes into a voiceprint.
+
+        Parameters
+        ----------
+        utterance : Utterance
+            A take, or free speech.
+
+        Returns
+        -------
+        Utterance
+        """
+        return utterance
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
+
+    def fit_background(self, X: Any, speakers: Any = None) -> Self:
+        """Forget all models, and learn what they share from the speech of other people.
+
+        Parameters
+        ----------
+        X : sequence of utterances
+            Background speech.
+        speakers : array-like of shape (n_utterances,), default=None
+            Who speaks in each.
+
+        Returns
+        -------
+        self
+            With nobody enrolled.
+        """
+        self._learn(self._first_input(X), None if speakers is None else np.asarray(speakers))
+        return self
+
+    def with_models(self, models: Mapping[Any, Any]) -> Self:
+        """Return a copy with the same settings and background that holds exactly these models.
+
+        Parameters
+        ----------
+        models : dict
+            Entries of ``models_``, from a speaker model with the same background.
+
+        Returns
+        -------
+        SpeakerModel
+        """
+        twin = copy.copy(self)
+        twin._forget_models()
+        if models:
+            twin.models_ = self.new_store(len(models))
+            twin.models_.update(models)
+            twin.classes_ = np.array(sorted(models))
+        return twin
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget all models, and enroll one for each label.
@@ -74,13 +337,11 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         -------
         self
         """
-        self._validate_params()
-        self.__dict__.pop("classes_", None)
-        data = self._check_input(X, reset=True)
+        data = self._first_input(X)
         labels, positions = self._group(y, len(data))
         if len(labels) < 2:
             raise ValueError(f"y holds 1 class, and `fit` needs two. {_ONE_MODEL_ADVICE}")
-        self._set_up(data, may_train=True)
+        self._learn(data, np.ravel(y))
         return self._add(data, labels, positions)
 
     def fit_transform(self, X: Any, y: Any) -> np.ndarray:
@@ -95,7 +356,7 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         -------
         ndarray of shape (n_utterances, n_models)
         """
-        return self._combine(self.fit(X, y).score_parts(X)).view(EnrollmentScores)
+        return self.combine(self.name_parts(self.fit(X, y).score_parts(X))).view(EnrollmentScores)
 
     def enroll(self, X: Any, y: Any) -> Self:
         """Add or replace models, from one upward, and leave the others untouched.
@@ -113,18 +374,20 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         -------
         self
         """
-        self._validate_params()
-        is_first = not self.__sklearn_is_fitted__()
-        data = self._check_input(X, reset=is_first)
+        if hasattr(self, "front_end_"):
+            self._validate_params()
+            data = self.check_input(X, reset=False)
+        else:
+            data = self._first_input(X)
+            self.set_up(data)
         labels, positions = self._group(y, len(data))
-        if is_first:
-            self._set_up(data, may_train=False)
-        elif (labels.dtype.kind in "UO") != (self.classes_.dtype.kind in "UO"):
+        is_text = labels.dtype.kind in "UO"
+        if self.__sklearn_is_fitted__() and is_text != (self.classes_.dtype.kind in "UO"):
             raise ValueError("y mixes text and numbers with the labels already enrolled.")
         return self._add(data, labels, positions)
 
     def score_parts(self, X: Any, claims: Any = None, utterances: Any = None) -> np.ndarray:
-        """Compute the partial scores that the final score combines; the class lists them.
+        """Compute the partial scores that the final score combines; `part_names` lists them.
 
         Parameters
         ----------
@@ -138,11 +401,12 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         ndarray of shape (n_claims, n_parts), or (n_utterances, n_models, n_parts)
         """
         check_is_fitted(self)
-        data = self._check_input(X, reset=False)
+        data = self.check_input(X, reset=False)
+        check_front_end(data, getattr(self, "front_end_", None))
         if claims is None:
-            models = [self.models_[label] for label in self.classes_.tolist()]
-            pairs = np.divmod(np.arange(len(data) * len(models)), len(models))
-            return self._score(data, models, *pairs).reshape(len(data), len(models), -1)
+            labels = self.classes_.tolist()
+            pairs = np.divmod(np.arange(len(data) * len(labels)), len(labels))
+            return self._score(data, labels, *pairs).reshape(len(data), len(labels), -1)
         claims = np.asarray(claims)
         utterance_of = np.arange(len(data)) if utterances is None else np.asarray(utterances)
         if claims.ndim != 1 or claims.shape != utterance_of.shape or not claims.size:
@@ -156,9 +420,24 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         ):
             raise ValueError(f"utterances must be positions in X, from 0 to {len(data) - 1}.")
         index: dict[Any, int] = {}
-        model_of = np.array([index.setdefault(label, len(index)) for label in claims.tolist()])
-        models = [self._model(label) for label in index]
-        return self._score(data, models, utterance_of.astype(np.int64, copy=False), model_of)
+        label_of = np.array([index.setdefault(label, len(index)) for label in claims.tolist()])
+        for label in index:
+            self._check_enrolled(label)
+        return self._score(data, list(index), utterance_of.astype(np.int64, copy=False), label_of)
+
+    def name_parts(self, parts: np.ndarray) -> dict[str, np.ndarray]:
+        """Split what `score_parts` returned by name, as `combine` and `evidence` take it.
+
+        Parameters
+        ----------
+        parts : ndarray of shape (..., n_parts)
+            Partial scores.
+
+        Returns
+        -------
+        dict of str to ndarray
+        """
+        return {name: parts[..., n] for n, name in enumerate(self.part_names)}
 
     def score_trials(self, X: Any, claims: Any, utterances: Any = None) -> np.ndarray:
         """Score each claim, and no other pair.
@@ -182,7 +461,7 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
             raise ValueError(
                 "claims must name a model for each trial; `transform` scores them all."
             )
-        return self._combine(self.score_parts(X, claims, utterances))
+        return self.combine(self.name_parts(self.score_parts(X, claims, utterances)))
 
     def transform(self, X: Any) -> np.ndarray:
         """Score every utterance against every model.
@@ -197,7 +476,7 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         ndarray of shape (n_utterances, n_models)
             Columns are in the order of `classes_`.
         """
-        return self._combine(self.score_parts(X))
+        return self.combine(self.name_parts(self.score_parts(X)))
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Score for closed-set identification.
@@ -248,12 +527,40 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         check_is_fitted(self)
         if len(self.classes_) < 2:
             raise ValueError(f"`predict` needs two models. {_ONE_MODEL_ADVICE}")
-        return self._combine(self.score_parts(X))
+        return self.combine(self.name_parts(self.score_parts(X)))
 
-    def _model(self, label: Any) -> Any:
+    def _check_enrolled(self, label: Any) -> None:
         if label not in self.models_:
             raise ValueError(f"No model is enrolled as {label!r}.")
-        return self.models_[label]
+
+    def _forget_models(self) -> None:
+        for name in ("classes_", "models_"):
+            self.__dict__.pop(name, None)
+
+    def _first_input(self, X: Any) -> Any:
+        self._validate_params()
+        self._forget_models()
+        self.__dict__.pop("front_end_", None)
+        return self.check_input(X, reset=True)
+
+    def _learn(self, data: Any, speakers: np.ndarray | None) -> None:
+        self.learn_background(data, speakers)
+        self._adopt_front_end(data)
+
+    def _adopt_front_end(self, data: Any) -> None:
+        # Having this attribute, even as None, marks a model whose background is settled.
+        self.front_end_ = check_front_end(data, getattr(self, "front_end_", None))
+
+    def _score(
+        self, data: Any, labels: list[Any], utterance_of: np.ndarray, label_of: np.ndarray
+    ) -> np.ndarray:
+        if not isinstance(data, list) or all(map(len, data)):
+            return self.score_claims(data, labels, utterance_of, label_of)
+        parts = np.full((len(label_of), len(self.part_names)), self.no_speech_score)
+        spoken = np.array([len(utterance) > 0 for utterance in data])[utterance_of]
+        if spoken.any():
+            parts[spoken] = self.score_claims(data, labels, utterance_of[spoken], label_of[spoken])
+        return parts
 
     def _group(self, y: Any, n_utterances: int) -> tuple[np.ndarray, list[np.ndarray]]:
         if y is None:
@@ -280,12 +587,18 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator, ABC):
         return group_positions(labels)
 
     def _add(self, data: Any, labels: np.ndarray, positions: list[np.ndarray]) -> Self:
-        names = labels.tolist()
-        trained = self._train(data, dict(zip(names, positions, strict=True)))
-        if not self.__sklearn_is_fitted__():
-            self.models_: dict[Any, Any] = {}
-            self.classes_ = labels
-        self.models_.update(zip(names, trained, strict=True))
-        if len(self.models_) > len(self.classes_):
-            self.classes_ = np.union1d(self.classes_, labels)
+        self._adopt_front_end(data)
+        for position, utterance in enumerate(data if isinstance(data, list) else ()):
+            if not (len(utterance) or utterance.free_speech):
+                raise UtteranceError(position, "holds no speech, so it cannot be enrolled")
+        by_label = dict(zip(labels.tolist(), positions, strict=True))
+        made = zip(by_label, self.make_models(data, by_label), strict=True)
+        if self.__sklearn_is_fitted__():
+            self.models_.update(list(made))  # All are made first, so that an error changes none.
+            if len(self.models_) > len(self.classes_):
+                self.classes_ = np.union1d(self.classes_, labels)
+        else:
+            store = self.new_store(len(labels))
+            store.update(made)
+            self.models_, self.classes_ = store, labels
         return self

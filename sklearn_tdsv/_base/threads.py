@@ -1,59 +1,31 @@
 """Spread independent pieces of work over threads, or over an active joblib backend."""
 
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, partial
-from typing import Any, TypeVar
+from contextvars import ContextVar
+from functools import partial
+from typing import TypeVar
 
 import joblib
-import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, so that it can be found.
-from threadpoolctl import ThreadpoolController
+
+from sklearn_tdsv._base.blas import join_running_call, single_threaded_blas
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 
-_lock = threading.Lock()
-_n_holders = 0
-_saved_threads: list[int] = []
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
-def _set_blas_threads(counts: list[int]) -> None:
-    for library, count in zip(_blas_libraries(), counts, strict=True):
-        # From 3.8 threadpoolctl heeds only the first thread that ever set OpenBLAS's limit, so
-        # that threads cannot fight over it. Ours take turns by `_lock`, and any may be the last.
-        getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+_default_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[int]:
-    """Keep BLAS on one thread, and yield how many it had.
-
-    Our matrices are too small to split, and one thread always rounds the same way. The limit is
-    process-wide, so the first holder sets it and the last restores it.
-    """
-    global _n_holders, _saved_threads
-    with _lock:
-        allowed = 1
-        if _n_holders == 0:
-            _saved_threads = [library.num_threads for library in _blas_libraries()]
-            allowed = min(_saved_threads, default=0) or joblib.cpu_count()
-            _set_blas_threads([1] * len(_saved_threads))
-        _n_holders += 1
+def default_jobs(n_jobs: int | None) -> Iterator[None]:
+    """Give these threads to the estimators inside the block whose own `n_jobs` is None."""
+    token = _default_jobs.set(n_jobs)
     try:
-        yield allowed
+        yield
     finally:
-        with _lock:
-            _n_holders -= 1
-            if _n_holders == 0:
-                _set_blas_threads(_saved_threads)
+        _default_jobs.reset(token)
 
 
 def _in_dask_worker() -> bool:
@@ -81,12 +53,17 @@ def map_pieces(
     ``OMP_NUM_THREADS``, threadpoolctl and the limits joblib gives its workers. A process or Dask
     backend chosen with `joblib.parallel_config` gets the pieces, unless they are `local`.
     """
+    if len(pieces) < 2:
+        with single_threaded_blas():
+            yield from map(function, pieces)
+        return
+    n_jobs = n_jobs or _default_jobs.get()
     # Asked with no preference, joblib reports the n_jobs that was configured and not its own 1.
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
     _, configured_jobs = joblib.parallel.get_active_backend()
     in_worker = bool(backend.nesting_level) or _in_dask_worker()
     n_jobs = (None if in_worker else configured_jobs) if n_jobs is None else n_jobs
-    if not (local or in_worker or len(pieces) < 2 or getattr(backend, "supports_sharedmem", False)):
+    if not (local or in_worker or getattr(backend, "supports_sharedmem", False)):
         task = joblib.delayed(partial(_run_alone, function))
         yield from joblib.Parallel(n_jobs=n_jobs or -1)(map(task, pieces))
         return
@@ -95,11 +72,11 @@ def map_pieces(
             n_jobs = 1 if in_worker else allowed
         elif n_jobs < 0:
             n_jobs += joblib.cpu_count() + 1
-        if min(n_jobs, len(pieces)) <= 1:
+        if n_jobs <= 1:
             yield from map(function, pieces)
         else:
             # joblib's own threads poll for results every 10 ms, too slow for one EM step.
-            with ThreadPoolExecutor(n_jobs) as pool:
+            with ThreadPoolExecutor(n_jobs, initializer=join_running_call) as pool:
                 yield from pool.map(function, pieces)
 
 

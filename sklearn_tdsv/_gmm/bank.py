@@ -1,6 +1,6 @@
 """GMM speaker models in the form that the scoring kernel takes: trained, stacked and scored."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,33 +22,53 @@ class ModelArrays(NamedTuple):
     state_cuts: np.ndarray
 
 
-class Bank:
-    """Models stacked for the kernel, with spare slots so that adding one copies no other."""
+class Bank(MutableMapping[Any, ModelArrays]):
+    """Models by label, stacked for the kernel, with spare slots so that adding copies no other."""
 
-    def __init__(self) -> None:
+    def __init__(self, n_expected: int) -> None:
         self.arrays = ModelArrays(*np.zeros((3, 0)))
-        self.free_slots: list[int] = []
+        self.slots: dict[Any, int] = {}
+        self._free_slots: list[int] = []
+        self._n_expected = n_expected
 
-    def add(self, model: ModelArrays, n_expected: int) -> int:
-        """Store a model and return its slot; if full, make room for `n_expected` or more."""
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.slots)
+
+    def __contains__(self, label: Any) -> bool:
+        return label in self.slots
+
+    def __getitem__(self, label: Any) -> ModelArrays:
+        return ModelArrays(*(stack[self.slots[label]].copy() for stack in self.arrays))
+
+    def __delitem__(self, label: Any) -> None:
+        self._free_slots.append(self.slots.pop(label))
+
+    def __setitem__(self, label: Any, model: ModelArrays) -> None:
         if not len(self.arrays.corrections):
             self.arrays = ModelArrays(*(part[None][:0] for part in model))
         if any(old.shape[1:] != new.shape for old, new in zip(self.arrays, model, strict=True)):
             raise ValueError(
                 "Parameters changed the size of a model since the first enrollment; refit."
             )
-        capacity = len(self.arrays.corrections)
-        if not self.free_slots or not self.arrays.corrections.flags.writeable:
-            more = max(n_expected, capacity // 2)
-            grown = ModelArrays(*(np.zeros((capacity + more, *p.shape), p.dtype) for p in model))
-            for old, new in zip(self.arrays, grown, strict=True):
-                new[:capacity] = old
-            self.arrays = grown
-            self.free_slots += reversed(range(capacity, capacity + more))
-        slot = self.free_slots.pop()
+        if label in self:
+            del self[label]
+        if not self._free_slots or not self.arrays.corrections.flags.writeable:
+            self._grow()
+        self.slots[label] = slot = self._free_slots.pop()
         for stack, part in zip(self.arrays, model, strict=True):
             stack[slot] = part
-        return slot
+
+    def _grow(self) -> None:
+        capacity = len(self.arrays.corrections)
+        more = max(self._n_expected - capacity, capacity // 2, 1)
+        grown = [np.zeros((capacity + more, *old.shape[1:]), old.dtype) for old in self.arrays]
+        for old, new in zip(self.arrays, grown, strict=True):
+            new[:capacity] = old
+        self.arrays = ModelArrays(*grown)
+        self._free_slots += reversed(range(capacity, capacity + more))
 
 
 def frame_cuts(utterance: Utterance, constrained: bool) -> np.ndarray:

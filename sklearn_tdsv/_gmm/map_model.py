@@ -1,7 +1,8 @@
 """Speaker GMMs adapted from the UBM: Larcher's layer 2."""
 
+from collections.abc import Iterator
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.base import clone
@@ -9,11 +10,12 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._base.batches import group_positions, split_by_cost
+from sklearn_tdsv._base.errors import UtteranceError
 from sklearn_tdsv._base.packed import PackedUtterances, pack
 from sklearn_tdsv._base.parameters import COUNT, N_JOBS, POSITIVE
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.threads import map_items, map_pieces
-from sklearn_tdsv._base.validation import check_features
+from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES, check_features
 from sklearn_tdsv._gmm import mixture
 from sklearn_tdsv._gmm.bank import (
     Bank,
@@ -74,7 +76,10 @@ class MAPSpeakerModel(SpeakerModel):
         "n_top": [COUNT, None],
         "n_jobs": N_JOBS,
     }
+    part_names: tuple[str, ...] = ("gmm",)
+    stored_attributes = ("ubm_", *INPUT_ATTRIBUTES)
     constrained = False
+    models_: Bank
 
     def __init__(
         self,
@@ -114,15 +119,13 @@ class MAPSpeakerModel(SpeakerModel):
         """The variances of each model."""
         return np.array([self._speaker(label).variances for label in self.classes_.tolist()])
 
-    def _arrays(self, label: Any) -> ModelArrays:
-        check_is_fitted(self)
-        slot = self._model(label)
-        return ModelArrays(*(stack[slot] for stack in self._bank.arrays))
+    @property
+    def fingerprint_(self) -> str:
+        """A name for the UBM."""
+        return self.ubm_.fingerprint
 
-    def _speaker(self, label: Any) -> mixture.Mixture:
-        return mixture.corrected(self.ubm_, self._arrays(label).corrections)
-
-    def _check_input(self, X: Any, *, reset: bool) -> PackedUtterances:
+    def check_input(self, X: Any, *, reset: bool) -> PackedUtterances:
+        """Validate the utterances, and join them for the kernels."""
         if not isinstance(X, UBMUtterances):
             return pack(check_features(self, X, reset=reset))
         if self.ubm is not None:
@@ -132,60 +135,73 @@ class MAPSpeakerModel(SpeakerModel):
         if X.is_table or not len(X):
             check_features(self, X, reset=reset)
         elif reset:
-            self.n_features_in_, self._takes_tables = X.frames.shape[1], False
+            self.n_features_in_, self.takes_tables_ = X.frames.shape[1], False
         return X
 
-    def _set_up(self, data: PackedUtterances, *, may_train: bool) -> None:
+    def needs_background(self, earlier_steps: list[Any]) -> bool:
+        """Tell whether there is neither a frozen UBM nor one in an earlier step."""
+        return not isinstance(self.ubm, FrozenEstimator) and not any(
+            hasattr(step, "mixture_") for step in earlier_steps
+        )
+
+    def learn_background(self, data: PackedUtterances, speakers: np.ndarray | None) -> None:
+        """Train the UBM, unless a fitted one is given."""
+        if isinstance(data, UBMUtterances) or isinstance(self.ubm, FrozenEstimator):
+            self.set_up(data)
+        elif hasattr(self.ubm, "mixture_"):
+            self._use(self.ubm, data)
+        else:
+            ubm = UBMTransformer(n_jobs=self.n_jobs) if self.ubm is None else clone(self.ubm)
+            self._use(ubm.fit(data.frames), data)
+
+    def set_up(self, data: PackedUtterances) -> None:
+        """Take the UBM from the step before, or the frozen one."""
         if isinstance(data, UBMUtterances):
-            ubm = data.ubm
-        elif isinstance(self.ubm, FrozenEstimator):
-            if not isinstance(self.ubm.estimator, UBMTransformer):
-                raise ValueError("ubm must be a UBMTransformer, frozen or not.")
-            check_is_fitted(self.ubm.estimator)
-            ubm = self.ubm.mixture_
-        elif not may_train:
+            self.ubm_ = data.ubm
+        elif not isinstance(self.ubm, FrozenEstimator):
             raise ValueError(
                 "`enroll` never trains a UBM. Pass ubm=FrozenEstimator(fitted_ubm), pass the "
                 "output of UBMTransformer.transform, or call `fit` first."
             )
+        elif not isinstance(self.ubm.estimator, UBMTransformer):
+            raise ValueError("ubm must be a UBMTransformer, frozen or not.")
         else:
-            ubm = (
-                self.ubm if hasattr(self.ubm, "mixture_") else self._new_ubm(data.frames)
-            ).mixture_
-        if ubm.means.shape[1] != data.frames.shape[1]:
-            raise ValueError(
-                f"Utterance 0 has {data.frames.shape[1]} features, and the UBM "
-                f"{ubm.means.shape[1]}."
-            )
-        self.ubm_, self._bank = ubm, Bank()
+            check_is_fitted(self.ubm.estimator)
+            self._use(self.ubm.estimator, data)
 
-    def _new_ubm(self, X: Any) -> UBMTransformer:
-        return (UBMTransformer(n_jobs=self.n_jobs) if self.ubm is None else clone(self.ubm)).fit(X)
+    def restore(self) -> None:
+        """Check the UBM once the estimator is read from a model file."""
+        self.ubm_.check(self.n_features_in_)
 
-    def _has_background(self, earlier_steps: list[Any]) -> bool:
-        return isinstance(self.ubm, FrozenEstimator) or any(
-            hasattr(s, "mixture_") for s in earlier_steps
-        )
+    def new_store(self, n_expected: int) -> Bank:
+        """Make a stack of models, as the scoring kernel reads them."""
+        return Bank(n_expected)
 
-    def _with_background(self, X: Any) -> Self:
-        if isinstance(X, UBMUtterances) or self._has_background([]):
-            return clone(self)
-        return clone(self).set_params(ubm=FrozenEstimator(self._new_ubm(X)))
-
-    def _train(self, data: PackedUtterances, positions: dict[Any, np.ndarray]) -> list[int]:
+    def make_models(
+        self, data: PackedUtterances, positions: dict[Any, np.ndarray]
+    ) -> Iterator[ModelArrays]:
+        """Adapt a model for each label."""
         speech = [
             (label, [data.utterance(at) for at in where]) for label, where in positions.items()
         ]
         train = partial(train_model, self.ubm_, self._recipe())
-        slots: list[int] = []
         for start in range(0, len(speech), _MODELS_AT_ONCE):
-            for model in map_items(train, speech[start : start + _MODELS_AT_ONCE], self.n_jobs):
-                slots.append(self._bank.add(model, len(speech) - len(slots)))
-        if self.__sklearn_is_fitted__():
-            self._bank.free_slots += [
-                self.models_[label] for label in positions if label in self.models_
-            ]
-        return slots
+            yield from map_items(train, speech[start : start + _MODELS_AT_ONCE], self.n_jobs)
+
+    def _use(self, ubm: UBMTransformer, data: PackedUtterances) -> None:
+        if ubm.n_features_in_ != data.frames.shape[1]:
+            raise UtteranceError(
+                0, f"has {data.frames.shape[1]} features, and the UBM {ubm.n_features_in_}"
+            )
+        self.ubm_, self.front_end_ = ubm.mixture_, ubm.front_end_
+
+    def _arrays(self, label: Any) -> ModelArrays:
+        check_is_fitted(self)
+        self._check_enrolled(label)
+        return self.models_[label]
+
+    def _speaker(self, label: Any) -> mixture.Mixture:
+        return mixture.corrected(self.ubm_, self._arrays(label).corrections)
 
     def _recipe(self) -> Recipe:
         adapt = partial(
@@ -196,16 +212,17 @@ class MAPSpeakerModel(SpeakerModel):
         )
         return Recipe(adapt, no_states)
 
-    def _score(
+    def score_claims(
         self,
         data: PackedUtterances,
-        models: list[int],
+        labels: list[Any],
         utterance_of: np.ndarray,
-        model_of: np.ndarray,
+        label_of: np.ndarray,
     ) -> np.ndarray:
+        """Score the claims, finding the top components of each utterance once."""
         n_components = len(self.ubm_.weights)
         n_top = min(self.n_top or n_components, n_components)
-        slots = np.array(models)[model_of]
+        slots = np.array([self.models_.slots[label] for label in labels])[label_of]
         used, claims = group_positions(utterance_of)
         lengths = (data.offsets[used + 1] - data.offsets[used]).tolist()
         # Finding a frame's top components costs about as much as twenty claims on it.
@@ -214,7 +231,7 @@ class MAPSpeakerModel(SpeakerModel):
             (data.take(used[run]), [slots[own] for own in claims[run]])
             for run in split_by_cost(costs, _WORK_PER_TASK)
         ]
-        score = partial(score_task, self.ubm_, self._bank.arrays, n_top, self.constrained)
+        score = partial(score_task, self.ubm_, self.models_.arrays, n_top, self.constrained)
         in_task_order = np.concatenate(list(map_pieces(score, tasks, self.n_jobs)))
         scores = np.empty_like(in_task_order)
         scores[np.concatenate(claims)] = in_task_order

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_tdsv._base.utterance import fingerprint
 from sklearn_tdsv._gmm.lanes import padded
 from sklearn_tdsv._gmm.mixture_kernels import BLOCK, SPAN, accumulate, expand, select_top
 
@@ -55,6 +56,22 @@ class Mixture:
         return self is other or all(
             map(np.array_equal, self.__reduce__()[1], other.__reduce__()[1])
         )
+
+    def check(self, n_features: int) -> None:
+        """Refuse arrays, read from a file, that the kernels could not take on trust."""
+        shape = (len(self.weights), n_features)
+        fits = self.weights.ndim == 1 and self.means.shape == self.variances.shape == shape
+        if not (fits and self.means.size and np.isfinite(self.means).all()):
+            raise ValueError("a mixture has the wrong shape")
+        if not all(
+            0 < part.min() <= part.max() < np.inf for part in (self.weights, self.variances)
+        ):
+            raise ValueError("a mixture has a weight or a variance that is not positive")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A name for these very arrays."""
+        return fingerprint(self.weights, self.means, self.variances)
 
     @cached_property
     def centre(self) -> np.ndarray:

@@ -1,15 +1,15 @@
 """The pass-phrase HMM on top of the speaker GMM: Larcher's layer 3."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.parameters import COUNT, FRACTION, WHOLE
-from sklearn_tdsv._base.threads import single_threaded_blas
-from sklearn_tdsv._base.utterance import Utterance
+from sklearn_tdsv._base.utterance import Utterance, check_front_end
 from sklearn_tdsv._gmm import hmm
 from sklearn_tdsv._gmm.bank import Recipe, frame_cuts
 from sklearn_tdsv._gmm.lanes import padded
@@ -111,7 +111,8 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
         "min_state_frames": [WHOLE],
         "constrained": ["boolean"],
     }
-    _mixing_parameters = ("hmm_weight",)
+    part_names = ("gmm", "hmm")
+    mixing_parameters = ("hmm_weight",)
 
     def __init__(
         self,
@@ -166,7 +167,8 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
         list of Alignment
         """
         check_is_fitted(self)
-        batch = self._check_input(X, reset=False)
+        batch = self.check_input(X, reset=False)
+        check_front_end(batch, self.front_end_)
         labels = np.asarray(claims).tolist()
         if np.shape(labels) != (len(batch),):
             raise ValueError(f"claims must hold one label for each of the {len(batch)} utterances.")
@@ -184,6 +186,16 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
                 alignments.append(hmm.viterbi(emissions, cuts, state_cuts)[1])
         return alignments
 
+    def combine(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Mix the two layers by Eq. 5."""
+        if not 0 <= self.hmm_weight <= 1:
+            raise ValueError(f"hmm_weight must be between 0 and 1, not {self.hmm_weight}.")
+        return self.hmm_weight * parts["hmm"] + (1 - self.hmm_weight) * parts["gmm"]
+
+    def evidence(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Take Eq. 5 for the voice, and what the states add to the GMM for the phrase."""
+        return {"voice": self.combine(parts), "phrase": parts["hmm"] - parts["gmm"]}
+
     def _hmm(self, label: Any) -> hmm.PassphraseHMM:
         _, ratios, row = self._arrays(label)
         state_cuts = row[1 : 1 + row[0]]
@@ -198,8 +210,3 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
             min_frames=self.min_state_frames,
         )
         return super()._recipe()._replace(train_states=train_states)
-
-    def _combine(self, parts: np.ndarray) -> np.ndarray:
-        if not 0 <= self.hmm_weight <= 1:
-            raise ValueError(f"hmm_weight must be between 0 and 1, not {self.hmm_weight}.")
-        return self.hmm_weight * parts[..., 1] + (1 - self.hmm_weight) * parts[..., 0]  # Eq. 5

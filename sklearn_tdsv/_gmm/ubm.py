@@ -10,12 +10,14 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._base.batches import split_by_cost
+from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.packed import PackedUtterances, pack
 from sklearn_tdsv._base.parameters import COUNT, N_JOBS, NON_NEGATIVE, POSITIVE
 from sklearn_tdsv._base.progress import Progress
-from sklearn_tdsv._base.threads import map_pieces, single_threaded_blas
+from sklearn_tdsv._base.threads import map_pieces
 from sklearn_tdsv._base.transformer import SequenceTransformer
-from sklearn_tdsv._base.validation import check_features
+from sklearn_tdsv._base.utterance import check_front_end
+from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES, check_features
 from sklearn_tdsv._gmm import em
 from sklearn_tdsv._gmm.mixture import Mixture, TopComponents
 from sklearn_tdsv._gmm.ubm_utterances import UBMUtterances
@@ -95,6 +97,8 @@ class UBMTransformer(SequenceTransformer):
         "n_jobs": N_JOBS,
         "verbose": ["verbose"],
     }
+    stored_attributes = ("mixture_", "lower_bound_", "n_iter_", "converged_", *INPUT_ATTRIBUTES)
+    keeps_frames = True  # So a voiceprint can hold what comes before this step.
 
     def __init__(
         self,
@@ -124,6 +128,11 @@ class UBMTransformer(SequenceTransformer):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.verbose = verbose
+
+    @property
+    def fingerprint_(self) -> str:
+        """A name for the mixture."""
+        return self.mixture_.fingerprint
 
     @property
     def weights_(self) -> np.ndarray:
@@ -195,7 +204,7 @@ class UBMTransformer(SequenceTransformer):
             For a speaker model; ``np.asarray`` of it is the table of supervectors.
         """
         check_is_fitted(self, "mixture_")
-        batch = pack(check_features(self, X, reset=False))
+        batch = self._check_input(X)
         top = find_top(self.mixture_, batch, self.n_top, self.n_jobs)
         return UBMUtterances(
             **vars(batch), ubm=self.mixture_, top=top, relevance_factor=self.relevance_factor
@@ -214,7 +223,7 @@ class UBMTransformer(SequenceTransformer):
         ndarray of shape (n_utterances,)
         """
         check_is_fitted(self, "mixture_")
-        batch = pack(check_features(self, X, reset=False))
+        batch = self._check_input(X)
         by_frame = np.empty(len(batch.frames), np.float32)
         with single_threaded_blas():
             self.mixture_.statistics(batch.frames, by_frame)
@@ -235,13 +244,23 @@ class UBMTransformer(SequenceTransformer):
         """
         return float(self.score_samples(X).mean())
 
+    def restore(self) -> None:
+        """Check the mixture once the estimator is read from a model file."""
+        self.mixture_.check(self.n_features_in_)
+
+    def _check_input(self, X: Any) -> PackedUtterances:
+        checked = check_features(self, X, reset=False)
+        check_front_end(checked, self.front_end_)
+        return pack(checked)
+
     def _training_frames(self, X: Any) -> em.Frames:
         if em.is_dask_array(X):
             if X.ndim != 2 or 0 in X.shape:
                 raise ValueError(f"A Dask array must be (n_frames, n_features), not {X.shape}.")
-            self.n_features_in_, self._takes_tables = X.shape[1], True
+            self.n_features_in_, self.takes_tables_, self.front_end_ = X.shape[1], True, None
             return em.DaskFrames(X)
         checked = check_features(self, X, reset=True)
+        self.front_end_ = check_front_end(checked, None)
         arrays = [checked] if isinstance(checked, np.ndarray) else [u.frames for u in checked]
         return em.LocalFrames(arrays, self.n_jobs)
 

@@ -41,8 +41,10 @@ def _named(name: str, n_scores: int, seed: int) -> Any:
     return _logistic() if name == "logistic" else PrunedTree(name, seed)
 
 
-class _Expert:
+class Expert:
     """A fitted classifier whose output is read as log-odds, whatever its kind."""
+
+    stored_attributes = ("classifier", "least_probability", "platt", "shift")
 
     def __init__(
         self, classifier: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int
@@ -75,6 +77,7 @@ class _Expert:
         return twin
 
     def log_odds(self, X: np.ndarray) -> np.ndarray:
+        """Compute the log-odds of a target."""
         if self.platt is not None:
             return self.platt.decision_function(self.classifier.decision_function(X)[:, None])
         final = self.classifier[-1] if isinstance(self.classifier, Pipeline) else self.classifier
@@ -131,6 +134,14 @@ class ClusteredScoreFusion(ScoreClassifier):
         ],
         "random_state": ["random_state"],
     }
+    stored_attributes = (
+        *ScoreClassifier.stored_attributes,
+        "centers_",
+        "cluster_centers_",
+        "plausible_range_",
+        "absurd_log_odds_",
+        "experts_",
+    )
 
     def __init__(
         self, n_clusters: int = 1, estimator: Any = "logistic", *, random_state: Any = 0
@@ -138,6 +149,11 @@ class ClusteredScoreFusion(ScoreClassifier):
         self.n_clusters = n_clusters
         self.estimator = estimator
         self.random_state = random_state
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """Each cluster's classifier."""
+        return [expert.classifier for expert in self.experts_]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Find the clusters and train their classifiers.
@@ -157,29 +173,29 @@ class ClusteredScoreFusion(ScoreClassifier):
         """
         rows, y, weights = self._training_rows(X, y, sample_weight)
         seed = check_random_state(self.random_state).randint(2**31)
-        self._centers = np.zeros((1, rows.shape[1]))
+        self.centers_ = np.zeros((1, rows.shape[1]))
         if self.n_clusters > 1:
             # Equal scores with both labels are two rows, and one point.
             n_clusters = min(self.n_clusters, len(set(map(bytes, rows))))
-            self._centers = (
+            self.centers_ = (
                 KMeans(n_clusters, random_state=seed)
                 .fit(rows, sample_weight=weights)
                 .cluster_centers_
             )
-        self.cluster_centers_ = self._centers * self._scaler.scale_ + self._scaler.mean_
+        self.cluster_centers_ = self.centers_ * self.scale_ + self.mean_
         width = np.ptp(rows, axis=0)
         reach = np.where(width > 0, width, np.inf)
-        self._plausible = (rows.min(axis=0) - reach, rows.max(axis=0) + reach)
-        self._absurd_log_odds = -np.log(max(weights.sum(), len(y)) + 1)
+        self.plausible_range_ = (rows.min(axis=0) - reach, rows.max(axis=0) + reach)
+        self.absurd_log_odds_ = -np.log(max(weights.sum(), len(y)) + 1)
 
         is_named = isinstance(self.estimator, str)
         cluster_of, overall = self._nearest(rows), None
-        self._experts = []
-        for cluster in range(len(self._centers)):
+        self.experts_ = []
+        for cluster in range(len(self.centers_)):
             own = cluster_of == cluster
             if np.bincount(y[own], minlength=2).min() < _LEAST_OF_EACH_CLASS:
-                overall = overall or _Expert(_logistic(), rows, y, weights, seed)
-                self._experts.append(overall.shifted(rows[own], y[own], weights[own]))
+                overall = overall or Expert(_logistic(), rows, y, weights, seed)
+                self.experts_.append(overall.shifted(rows[own], y[own], weights[own]))
                 continue
             classifier = (
                 _named(self.estimator, rows.shape[1], seed) if is_named else clone(self.estimator)
@@ -187,8 +203,7 @@ class ClusteredScoreFusion(ScoreClassifier):
             with warnings.catch_warnings():
                 if is_named:  # Like WEKA's, our perceptron trains for a fixed time.
                     warnings.simplefilter("ignore", ConvergenceWarning)
-                self._experts.append(_Expert(classifier, rows[own], y[own], weights[own], seed))
-        self.estimators_ = [expert.classifier for expert in self._experts]
+                self.experts_.append(Expert(classifier, rows[own], y[own], weights[own], seed))
         return self
 
     def predict_cluster(self, X: Any) -> np.ndarray:
@@ -206,15 +221,15 @@ class ClusteredScoreFusion(ScoreClassifier):
         return self._nearest(self._test_rows(X))
 
     def _nearest(self, rows: np.ndarray) -> np.ndarray:
-        return ((self._centers**2).sum(axis=1) - 2 * rows @ self._centers.T).argmin(axis=1)
+        return ((self.centers_**2).sum(axis=1) - 2 * rows @ self.centers_.T).argmin(axis=1)
 
     def _log_odds(self, standardized: np.ndarray) -> np.ndarray:
         expert_of = self._nearest(standardized)
         log_odds = np.empty(len(standardized))
         for number in np.unique(expert_of):
-            log_odds[expert_of == number] = self._experts[number].log_odds(
+            log_odds[expert_of == number] = self.experts_[number].log_odds(
                 standardized[expert_of == number]
             )
-        low, high = self._plausible
+        low, high = self.plausible_range_
         is_absurd = ((standardized < low) | (standardized > high)).any(axis=1)
-        return np.where(is_absurd, np.minimum(log_odds, self._absurd_log_odds), log_odds)
+        return np.where(is_absurd, np.minimum(log_odds, self.absurd_log_odds_), log_odds)

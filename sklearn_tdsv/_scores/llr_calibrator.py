@@ -40,6 +40,13 @@ class LLRCalibrator(TransformerMixin, ScoreClassifier):
     """
 
     _parameter_constraints: dict = {"p_target": [PROBABILITY]}
+    stored_attributes = (
+        *ScoreClassifier.stored_attributes,
+        "slopes_",
+        "offset_",
+        "coef_",
+        "intercept_",
+    )
 
     def __init__(self, p_target: float = 0.5) -> None:
         self.p_target = p_target
@@ -65,9 +72,9 @@ class LLRCalibrator(TransformerMixin, ScoreClassifier):
         line = LogisticRegression(solver="newton-cholesky").fit(
             rows, y, weights * shares[y] * weights.sum()
         )
-        self._slopes, self._offset = line.coef_[0], line.intercept_[0] - logit(self.p_target)
-        self.coef_ = self._slopes / self._scaler.scale_
-        self.intercept_ = float(self._offset - self.coef_ @ self._scaler.mean_)
+        self.slopes_, self.offset_ = line.coef_[0], line.intercept_[0] - logit(self.p_target)
+        self.coef_ = self.slopes_ / self.scale_
+        self.intercept_ = float(self.offset_ - self.coef_ @ self.mean_)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -99,4 +106,4 @@ class LLRCalibrator(TransformerMixin, ScoreClassifier):
         return np.array(["llr"], object)
 
     def _log_odds(self, standardized: np.ndarray) -> np.ndarray:
-        return standardized @ self._slopes + self._offset
+        return standardized @ self.slopes_ + self.offset_

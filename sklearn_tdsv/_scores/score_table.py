@@ -17,6 +17,8 @@ from sklearn_tdsv._base.speaker_model import EnrollmentScores
 class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
     """A binary classifier of trials, from one row of scores each, that answers in log-odds."""
 
+    stored_attributes: tuple[str, ...] = ("classes_", "n_features_in_", "mean_", "scale_")
+
     @abstractmethod
     def _log_odds(self, standardized: np.ndarray) -> np.ndarray: ...
 
@@ -61,11 +63,8 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
         order = np.lexsort(table.T)
         starts = np.flatnonzero(np.diff(table[order], axis=0, prepend=np.nan).any(axis=1))
         table, weights = table[order[starts]], np.add.reduceat(weights[weights > 0][order], starts)
-        self._scaler = (
-            StandardScaler()
-            .set_output(transform="default")
-            .fit(table[:, :-1], sample_weight=weights)
-        )
+        scaler = StandardScaler().fit(table[:, :-1], sample_weight=weights)
+        self.mean_, self.scale_ = scaler.mean_, scaler.scale_
         return self._standardize(table[:, :-1]), table[:, -1].astype(int), weights
 
     def _test_rows(self, X: Any) -> np.ndarray:
@@ -73,7 +72,7 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
         return self._standardize(validate_data(self, X, reset=False, dtype=np.float64))
 
     def _standardize(self, X: np.ndarray) -> np.ndarray:
-        return np.clip((X - self._scaler.mean_) / self._scaler.scale_, -1e9, 1e9)
+        return np.clip((X - self.mean_) / self.scale_, -1e9, 1e9)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Compute the natural log-odds of a target.

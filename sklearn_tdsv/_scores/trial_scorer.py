@@ -3,7 +3,6 @@
 import hashlib
 import inspect
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, Self
@@ -18,13 +17,16 @@ from sklearn.utils.validation import check_is_fitted, check_memory
 from sklearn_tdsv import __version__
 from sklearn_tdsv._audio.cepstral_features import CepstralFeatures
 from sklearn_tdsv._audio.decoding import map_recordings
+from sklearn_tdsv._base.errors import AudioError, UtteranceError, taken_from
 from sklearn_tdsv._base.packed import take_items
-from sklearn_tdsv._base.parameters import one_of
+from sklearn_tdsv._base.parameters import check_parameters, one_of
 from sklearn_tdsv._base.recording import as_recording, content_digest, is_audio
 from sklearn_tdsv._base.speaker_model import SpeakerModel
+from sklearn_tdsv._base.state import stored_state
 from sklearn_tdsv._base.transformer import SequenceTransformer
 from sklearn_tdsv._base.utterance import Utterance, is_free_speech
 from sklearn_tdsv._base.validation import as_items
+from sklearn_tdsv._scores.pipelines import flat_steps, parts_of
 from sklearn_tdsv._scores.trials import Distinct, Trial
 
 
@@ -84,33 +86,15 @@ def _digest(items: list[Any]) -> str:
         elif isinstance(item, Utterance | np.ndarray):
             frames = np.ascontiguousarray(item)
             digest.update(frames.data)
-            facts = (frames.shape, frames.dtype.str, list(getattr(item, "sync_points", ())))
+            facts = (frames.shape, frames.dtype.str)
+            if isinstance(item, Utterance):
+                facts += (list(item.sync_points), item.front_end, list(item.columns))
+                for column in (item.weights, *item.columns.values()):
+                    digest.update(b"" if column is None else column.tobytes())
         else:
             facts = joblib.hash(item, coerce_mmap=True)
         digest.update(repr((facts, is_free_speech(item))).encode())
     return digest.hexdigest()
-
-
-def _unfrozen_parts(estimator: Any) -> Iterator[Any]:
-    if isinstance(estimator, BaseEstimator) and not isinstance(estimator, FrozenEstimator):
-        yield estimator
-        parts = (
-            estimator
-            if isinstance(estimator, Pipeline)
-            else estimator.get_params(deep=False).values()
-        )
-        for part in parts:
-            yield from _unfrozen_parts(part)
-
-
-def _split(estimator: Any) -> tuple[list[Any], Any]:
-    """Return the preparing steps, and the speaker model at the end."""
-    if not isinstance(estimator, Pipeline):
-        return [], estimator
-    steps, model = _split(estimator[-1])
-    return [
-        step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")
-    ] + steps, model
 
 
 def _train_shared_parts(
@@ -119,36 +103,32 @@ def _train_shared_parts(
     steps = [clone(step) for step in steps]
     for step in steps:
         items = step.fit(items, None).transform(items)
-    return steps, model._with_background(items)
+    return steps, clone(model).fit_background(items)
 
 
 @contextmanager
 def _naming_the_trial(plan: _Plan) -> Iterator[None]:
-    """Add its trial to an error that names an utterance by its position in the plan."""
+    """Add its trial to an error that names an item by its position in the plan."""
     try:
         yield
-    except ValueError as error:
-        if found := re.match(r"(?:Utterance|recording) (\d+)", str(error)):
-            trial = plan.first_trial_of(int(found[1]))
-            error.add_note(f"That utterance first stands in trial {trial}.")
+    except (AudioError, UtteranceError) as error:
+        position = min(error.problems) if isinstance(error, AudioError) else error.position
+        error.add_note(f"That utterance first stands in trial {plan.first_trial_of(position)}.")
         raise
 
 
 def _score_parts(key: Any, steps: list[Any], model: SpeakerModel, plan: _Plan) -> np.ndarray:
-    prepared = plan.items
+    labels = np.repeat(np.arange(len(plan.models)), [len(members) for members in plan.models])
+    members = np.concatenate(plan.models)
+    tests, test_of = np.unique(plan.test_of, return_inverse=True)
     with _naming_the_trial(plan):
+        prepared = plan.items
         for step in steps:
             prepared = step.transform(prepared)
-    labels = np.repeat(np.arange(len(plan.models)), [len(members) for members in plan.models])
-    tests, test_of = np.unique(plan.test_of, return_inverse=True)
-    try:
-        enrolled = clone(model).enroll(take_items(prepared, np.concatenate(plan.models)), labels)
-        return enrolled.score_parts(take_items(prepared, tests), plan.model_of, test_of)
-    except ValueError:
-        # Those calls number utterances in their own order; check again in the plan's.
-        with _naming_the_trial(plan):
-            clone(model)._check_input(prepared, reset=True)
-        raise
+        with taken_from(members):
+            enrolled = model.with_models({}).enroll(take_items(prepared, members), labels)
+        with taken_from(tests):
+            return enrolled.score_parts(take_items(prepared, tests), plan.model_of, test_of)
 
 
 class TrialScorer(TransformerMixin, BaseEstimator):
@@ -191,6 +171,7 @@ class TrialScorer(TransformerMixin, BaseEstimator):
         "speech": [one_of("all", "passphrase", "free")],
         "memory": "no_validation",
     }
+    stored_attributes = ("steps_", "model_", "front_end_")
 
     def __init__(self, estimator: Any, speech: str = "all", memory: Any = None) -> None:
         self.estimator = estimator
@@ -221,22 +202,38 @@ class TrialScorer(TransformerMixin, BaseEstimator):
         """
         self._validate_params()
         self._refuse_unfrozen_background()
-        steps, model = _split(self.estimator)
+        *steps, model = flat_steps(self.estimator)
         if not isinstance(model, SpeakerModel):
             raise ValueError(
                 f"estimator must end in a speaker model, not in {type(model).__name__}."
             )
-        model._validate_params()
-        if all(isinstance(step, FrozenEstimator) for step in steps) and model._has_background(
-            steps
-        ):
+        check_parameters(model)
+        trials = as_items(X)
+        self.front_end_ = getattr(_plan(trials[:1], self.speech).items[0], "front_end", None)
+        is_frozen = all(isinstance(step, FrozenEstimator) for step in steps)
+        if is_frozen and not model.needs_background(steps):
             self.steps_, self.model_ = steps, clone(model)
         else:
-            items = _plan(X, self.speech).items
+            items = _plan(trials, self.speech).items
             self.steps_, trained = self._cached(_train_shared_parts, steps, model, items, items)
-            mixing = {name: getattr(model, name) for name in model._mixing_parameters}
+            mixing = {name: getattr(model, name) for name in model.mixing_parameters}
             self.model_ = trained.set_params(**mixing)
         return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, then score the same trials; a generator is read only once.
+
+        Parameters
+        ----------
+        X, y
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_trials, 1)
+        """
+        trials = as_items(X)
+        return self.fit(trials).transform(trials)
 
     def transform(self, X: Any) -> np.ndarray:
         """Score the trials.
@@ -254,7 +251,7 @@ class TrialScorer(TransformerMixin, BaseEstimator):
         plan = _plan(X, self.speech)
         claims = np.concatenate([*((len(m), *m) for m in plan.models), plan.model_of, plan.test_of])
         parts = self._cached(_score_parts, self.steps_, self.model_, plan, plan.items, claims)
-        return self.model_._combine(parts)[:, None]
+        return self.model_.combine(self.model_.name_parts(parts))[:, None]
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the one column.
@@ -275,10 +272,10 @@ class TrialScorer(TransformerMixin, BaseEstimator):
     ) -> Any:
         if self.memory is None:
             return function(None, steps, model, data)
-        settings = model.get_params(deep=False)
-        for name in (*model._mixing_parameters, "n_jobs"):
+        settings = model.get_params(deep=False) | stored_state(model)
+        for name in (*model.mixing_parameters, "n_jobs"):
             settings.pop(name, None)
-        described = (__version__, type(model).__name__, sorted(settings.items()), steps, facts)
+        described = (__version__, repr(type(model)), sorted(settings.items()), steps, facts)
         key = (joblib.hash(described, coerce_mmap=True), _digest(items))
         memory = check_memory(
             os.fspath(self.memory) if isinstance(self.memory, os.PathLike) else self.memory
@@ -287,7 +284,7 @@ class TrialScorer(TransformerMixin, BaseEstimator):
         return memory.cache(function, ignore=others)(key, steps, model, data)
 
     def _refuse_unfrozen_background(self) -> None:
-        for part in _unfrozen_parts(self.estimator):
+        for part in parts_of(self.estimator, frozen_too=False):
             # CepstralFeatures learns only a sample rate.
             learns = isinstance(part, SequenceTransformer) and not isinstance(
                 part, CepstralFeatures

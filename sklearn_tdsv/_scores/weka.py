@@ -53,6 +53,8 @@ def mdl_cut_points(values: np.ndarray, y: np.ndarray, sample_weight: np.ndarray)
 class DiscretizedNaiveBayes(ClassifierMixin, BaseEstimator):
     """WEKA's BayesNet at its defaults: naive Bayes on MDL-discretised features, alpha 0.5."""
 
+    stored_attributes = ("cut_points_", "bayes_", "classes_")
+
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray) -> Self:
         """Find the cut points, then count."""
         self.cut_points_ = [mdl_cut_points(column, y, sample_weight) for column in X.T]
@@ -102,7 +104,12 @@ class _Tree:
 
 
 class PrunedTree(ClassifierMixin, BaseEstimator):
-    """A decision tree pruned as C4.5 ("c45"), CART ("cart") or REPTree ("rep") does."""
+    """A decision tree pruned as C4.5 ("c45"), CART ("cart") or REPTree ("rep") does.
+
+    The tree is kept as plain arrays, because scikit-learn's own is not safe to read from a file.
+    """
+
+    stored_attributes = ("children_", "features_", "thresholds_", "probabilities_", "classes_")
 
     def __init__(self, kind: str = "c45", random_state: Any = 0) -> None:
         self.kind = kind
@@ -125,13 +132,21 @@ class PrunedTree(ClassifierMixin, BaseEstimator):
             tree = _Tree("gini", *data)
             costs = tree.errors(tree.counts) + self._leaf_penalty(data, turn % min(5, len(y)))
         counts = tree.count(*data)[tree.prune(costs)] + 1
-        self.tree_, self.classes_ = tree.grown, np.array([0, 1])
+        nodes, self.classes_ = tree.grown.tree_, np.array([0, 1])
+        self.children_ = np.column_stack([nodes.children_left, nodes.children_right])
+        self.features_, self.thresholds_ = nodes.feature.copy(), nodes.threshold.copy()
         self.probabilities_ = counts / counts.sum(axis=1, keepdims=True)
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         """Return both classes' probabilities."""
-        return self.probabilities_[self.tree_.apply(X)]
+        X, node_of = X.astype(np.float32), np.zeros(len(X), int)  # As the tree was grown.
+        # Children follow their parents, and a leaf has -1 for both.
+        while len(rows := np.flatnonzero(self.children_[node_of].min(axis=1) > node_of)):
+            nodes = node_of[rows]
+            goes_right = X[rows, self.features_[nodes]] > self.thresholds_[nodes]
+            node_of[rows] = self.children_[nodes, goes_right.astype(int)]
+        return self.probabilities_[node_of]
 
     @staticmethod
     def _leaf_penalty(data: tuple[np.ndarray, ...], fold_of: np.ndarray) -> float:

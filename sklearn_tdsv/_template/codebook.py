@@ -7,7 +7,7 @@ single frames what S-norm does for scores, with no cohort recordings to keep.
 import numpy as np
 import scipy.sparse
 
-from sklearn_tdsv._template.matching import unit_rows
+from sklearn_tdsv._template.spaces import unit_rows
 
 _SHARPNESS = 60  # Of the soft maximum over the codebook.
 _FRAMES_PER_CODE = 100

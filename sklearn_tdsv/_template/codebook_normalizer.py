@@ -1,6 +1,7 @@
 """The step that marks how common each frame is in the background."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_tdsv._base.parameters import COUNT, N_JOBS
 from sklearn_tdsv._base.threads import map_items, map_pieces
 from sklearn_tdsv._base.transformer import SequenceTransformer
+from sklearn_tdsv._base.utterance import Provenance, check_front_end, fingerprint
+from sklearn_tdsv._base.validation import check_stored_array
 from sklearn_tdsv._template.codebook import commonness, train_codebook
-from sklearn_tdsv._template.learned_features import check_embedded
-from sklearn_tdsv._template.matching import EmbeddedUtterance, Space
+from sklearn_tdsv._template.spaces import EmbeddedUtterance, check_embedded
 
 
 class CodebookNormalizer(SequenceTransformer):
@@ -51,6 +53,7 @@ class CodebookNormalizer(SequenceTransformer):
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,
     }
+    stored_attributes = ("voice_codes_", "phrase_codes_", "front_end_")
 
     def __init__(
         self, n_codes: int = 512, *, random_state: Any = 0, n_jobs: int | None = None
@@ -76,6 +79,7 @@ class CodebookNormalizer(SequenceTransformer):
         utterances = check_embedded(X)
         if not any(map(len, utterances)):
             raise ValueError("X holds no speech.")
+        self.front_end_ = check_front_end(utterances, None)
         seed = check_random_state(self.random_state).randint(2**31)
 
         def codes(space: str) -> np.ndarray:
@@ -87,7 +91,14 @@ class CodebookNormalizer(SequenceTransformer):
         self.voice_codes_, self.phrase_codes_ = map_pieces(
             codes, ["voice", "phrase"], self.n_jobs, local=True
         )
+        self.restore()
         return self
+
+    def restore(self) -> None:
+        """Check the codes, and derive their fingerprint."""
+        for codes in (self.voice_codes_, self.phrase_codes_):
+            check_stored_array(codes, None, None)
+        self.fingerprint_ = fingerprint(self.voice_codes_, self.phrase_codes_)
 
     def transform(self, X: Any) -> list[EmbeddedUtterance]:
         """Set the commonness of every frame.
@@ -102,12 +113,22 @@ class CodebookNormalizer(SequenceTransformer):
         list of EmbeddedUtterance
         """
         check_is_fitted(self)
-        return map_items(self._mark, check_embedded(X), self.n_jobs)
+        utterances = check_embedded(X)
+        check_front_end(utterances, self.front_end_)
+        front_end = self.provenance_after(utterances[0].front_end or self.front_end_)
+        return map_items(partial(self._mark, front_end), utterances, self.n_jobs)
 
-    def _mark(self, utterance: EmbeddedUtterance) -> EmbeddedUtterance:
-        voice, phrase = utterance.voice.vectors, utterance.phrase.vectors
-        return replace(
-            utterance,
-            voice=Space(voice, commonness(voice, self.voice_codes_)),
-            phrase=Space(phrase, commonness(phrase, self.phrase_codes_)),
+    def provenance_after(self, earlier: Provenance | None) -> Provenance:
+        """Return the mark for utterances that come with the `earlier` one."""
+        key, steps = (earlier.key, earlier.steps) if earlier else ("unknown", ())
+        return Provenance(
+            f"{key} > CodebookNormalizer {self.fingerprint_}", steps and (*steps, self)
         )
+
+    def _mark(self, front_end: Provenance, utterance: EmbeddedUtterance) -> EmbeddedUtterance:
+        columns = {
+            **utterance.columns,
+            "voice_commonness": commonness(utterance.voice.vectors, self.voice_codes_),
+            "phrase_commonness": commonness(utterance.phrase.vectors, self.phrase_codes_),
+        }
+        return replace(utterance, columns=columns, front_end=front_end)

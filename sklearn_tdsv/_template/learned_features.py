@@ -6,37 +6,25 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tdsv._audio.decoding import load_speech, map_recordings
+from sklearn_tdsv._audio.decoding import LOWEST_RATE, MAX_RATE, load_speech, map_recordings
 from sklearn_tdsv._audio.front_end import FrontEnd
-from sklearn_tdsv._audio.spectra import band_energies
+from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.parameters import COUNT, between
 from sklearn_tdsv._base.recording import Recording
-from sklearn_tdsv._base.threads import single_threaded_blas
-from sklearn_tdsv._base.validation import as_items, as_recordings, label_codes
-from sklearn_tdsv._template.matching import EmbeddedUtterance, Space, unit_rows
+from sklearn_tdsv._base.utterance import Provenance, fingerprint
+from sklearn_tdsv._base.validation import as_recordings, check_stored_array, label_codes
 from sklearn_tdsv._template.projection import Excerpt, learn_projections, make_excerpt
+from sklearn_tdsv._template.spaces import EmbeddedUtterance, unit_rows
 from sklearn_tdsv._template.trajectories import BACKWARD_SIGNS, N_INPUTS, Analyser
 
 _EXCERPT_SECONDS = 4
 _LEAST_FRAMES = N_INPUTS
 
 
-def check_embedded(X: Any) -> list[EmbeddedUtterance]:
-    """List a batch from `LearnedFeatures`."""
-    utterances = as_items(X)
-    if not utterances:
-        raise ValueError("X holds no utterance.")
-    for position, item in enumerate(utterances):
-        if not isinstance(item, EmbeddedUtterance):
-            raise ValueError(
-                f"Utterance {position} is a {type(item).__name__}; put LearnedFeatures before "
-                "this step."
-            )
-    return utterances
-
-
 def make_analyser(rate: int, band: Any) -> Analyser:
     """Check the band against the rate."""
+    if not LOWEST_RATE <= rate <= MAX_RATE:
+        raise ValueError(f"sample_rate is {rate}; it must be from {LOWEST_RATE} to {MAX_RATE}.")
     edges = tuple(map(float, band or (20, rate / 2)))
     if len(edges) != 2 or not 0 <= edges[0] <= edges[1] - 1000 <= rate / 2 - 1000:
         raise ValueError(f"band must span at least 1000 Hz between 0 and {rate / 2:g}, not {band}.")
@@ -89,6 +77,14 @@ class LearnedFeatures(FrontEnd):
         "max_excerpts": [COUNT],
         "random_state": ["random_state"],
     }
+    stored_attributes = (
+        "sample_rate_",
+        "band_",
+        "mean_",
+        "voice_projection_",
+        "phrase_projection_",
+    )
+    drops_non_speech = True
 
     def __init__(
         self,
@@ -108,9 +104,9 @@ class LearnedFeatures(FrontEnd):
         self.n_jobs = n_jobs
 
     @property
-    def sample_rate_(self) -> int:
-        """The rate in use."""
-        return self.analyser_.rate
+    def provenance_(self) -> Provenance:
+        """The mark that this front end puts on its utterances."""
+        return Provenance(f"LearnedFeatures {self.fingerprint_}", (self,))
 
     def fit(self, X: Any, y: Any = None, *, phrases: Any = None) -> Self:
         """Learn both projections.
@@ -167,8 +163,18 @@ class LearnedFeatures(FrontEnd):
                 rng,
                 self.n_jobs or n_threads,
             )
-        self.analyser_ = analyser
+        self.sample_rate_, self.band_ = analyser.rate, analyser.band
+        self.restore()
         return self
+
+    def restore(self) -> None:
+        """Check the projections, and derive the analysis and their fingerprint."""
+        arrays = self.mean_, self.voice_projection_, self.phrase_projection_
+        shapes = (N_INPUTS,), (N_INPUTS, N_INPUTS), (N_INPUTS, self.n_phrase_components)
+        for array, shape in zip(arrays, shapes, strict=True):
+            check_stored_array(array, *shape)
+        self.analyser_ = make_analyser(self.sample_rate_, self.band_)
+        self.fingerprint_ = fingerprint(self.sample_rate_, *self.band_, *arrays)
 
     def transform(self, X: Any) -> list[EmbeddedUtterance]:
         """Embed the speech frames of each recording.
@@ -193,15 +199,22 @@ class LearnedFeatures(FrontEnd):
 
     def _embed(self, recording: Recording) -> EmbeddedUtterance:
         analyser = self.analyser_
-        energies = band_energies(
-            analyser.pad(load_speech(recording, analyser.rate)), analyser.framing, analyser.bank
-        )
+        energies = analyser.energies(load_speech(recording, analyser.rate))
         speech = analyser.find_speech(energies)
         trajectories = analyser.trajectories(energies, speech)
         inputs = trajectories - self.mean_
-        voice, phrase = (
-            Space(unit_rows(inputs @ projection), np.zeros(len(inputs), np.float32))
-            for projection in (self.voice_projection_, self.phrase_projection_)
+        backward = trajectories * BACKWARD_SIGNS - self.mean_
+        unknown = np.zeros(len(inputs), np.float32)  # Until `CodebookNormalizer` sets it.
+        return EmbeddedUtterance(
+            unit_rows(inputs @ self.voice_projection_),
+            free_speech=recording.free_speech,
+            weights=speech.weights,
+            times=analyser.times(speech.kept),
+            columns={
+                "phrase": unit_rows(inputs @ self.phrase_projection_),
+                "backward": unit_rows(backward @ self.phrase_projection_),
+                "voice_commonness": unknown,
+                "phrase_commonness": unknown,
+            },
+            front_end=self.provenance_,
         )
-        backward = unit_rows((trajectories * BACKWARD_SIGNS - self.mean_) @ self.phrase_projection_)
-        return EmbeddedUtterance(voice, phrase, backward, speech.weights, recording.free_speech)

@@ -1,13 +1,14 @@
-"""Embedded utterances, the templates made of them, and the evidence that a test gives."""
+"""Templates made of embedded takes, and how well a test matches one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from sklearn_tdsv._base.batches import offsets_of
+from sklearn_tdsv._base.utterance import Provenance
 from sklearn_tdsv._template.kernels import match, trace_back, warp
+from sklearn_tdsv._template.spaces import EmbeddedUtterance, Space
 
 MAX_FRAMES = 3000  # A minute of speech. Comparing takes time in the product of two lengths.
 NO_MATCH = -2.0  # Below any similarity; the evidence of a recording with no speech.
@@ -20,40 +21,6 @@ _CHANCE_GAIN = 0.032  # The best impostors gain this much each time enrollment g
 # part of their agreement above the usual comes off the score, which also offsets taking the best
 # of several takes. The bounds stop odd or copied takes from moving the score far.
 _USUAL_AGREEMENT, _AGREEMENT_BOUNDS, _AGREEMENT_SHARE = 0.15, (0.05, 0.45), np.array([0.35, 0.5])
-
-
-class Space(NamedTuple):
-    """Frames as unit vectors, and how close each lies to the background."""
-
-    vectors: np.ndarray
-    commonness: np.ndarray
-
-
-@dataclass(frozen=True, eq=False)
-class EmbeddedUtterance:
-    """A recording as `LearnedFeatures` gives it, one frame for each 20 ms of speech.
-
-    Attributes
-    ----------
-    voice, phrase : Space
-        The frames in the space that tells speakers apart, and in the one that tells words apart:
-        ``vectors`` of shape (n_frames, n_dimensions) and ``commonness`` of shape (n_frames,).
-    backward : ndarray of shape (n_frames, n_dimensions)
-        The phrase vectors that the same frames would have if played backwards.
-    weights : ndarray of shape (n_frames,)
-        From 1 for the loudest frames towards 0.
-    free_speech : bool
-        True for enrollment speech that is not the pass-phrase.
-    """
-
-    voice: Space
-    phrase: Space
-    backward: np.ndarray
-    weights: np.ndarray
-    free_speech: bool = False
-
-    def __len__(self) -> int:
-        return len(self.weights)
 
 
 class Takes(NamedTuple):
@@ -76,15 +43,12 @@ class Takes(NamedTuple):
 
 
 class Template(NamedTuple):
-    """A model: its takes, what comes off its voice and phrase evidence, and its free speech.
-
-    `novelty` is for the verifier: how surely the background lacks this phrase.
-    """
+    """A model: its takes, what comes off its voice and phrase scores, and its free speech."""
 
     takes: Takes
-    handicap: np.ndarray
+    score_offsets: np.ndarray
     free: Space
-    novelty: float = 1.0
+    front_end: Provenance | None
 
 
 class Tests(NamedTuple):
@@ -95,11 +59,6 @@ class Tests(NamedTuple):
     backward_weights: np.ndarray
     spans: np.ndarray
     durations: np.ndarray
-
-
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Scale each row to length one."""
-    return rows / (np.sqrt(np.einsum("td,td->t", rows, rows))[:, None] + np.float32(1e-12))
 
 
 def warping_path(first: np.ndarray, second: np.ndarray) -> tuple[float, np.ndarray]:
@@ -150,26 +109,40 @@ def _match(
     return _Match(out[:, 0], out[:, 1], out[:, 2 : 2 + n_takes], out[:, 2 + n_takes :])
 
 
+def _agreement(space: Space, takes: Takes) -> float:
+    """Return the mean warp score over the pairs of takes, which is the same either way round."""
+    warps = []
+    for n in range(1, len(takes.offsets) - 1):
+        earlier = Space(*(part[: takes.offsets[n]] for part in space))
+        first_takes = takes._replace(offsets=takes.offsets[: n + 1])
+        warps += (
+            _match(space, takes.weights, takes.spans[n : n + 1], earlier, first_takes)
+            .warps[0]
+            .tolist()
+        )
+    return sum(warps) / len(warps)
+
+
 def make_template(speech: Sequence[EmbeddedUtterance]) -> Template:
     """Build a model from at least one take, none of them empty, and any free speech."""
     takes = _join([utterance for utterance in speech if not utterance.free_speech])
-    handicap = np.zeros(2)
+    score_offsets = np.zeros(2)
     if len(takes.spans) > 1:
-        others = ~np.eye(len(takes.spans), dtype=bool)
-        agreement = [
-            _match(space, takes.weights, takes.spans, space, takes).warps[others].mean()
-            for space in (takes.voice, takes.phrase)
-        ]
-        handicap = _AGREEMENT_SHARE * (np.clip(agreement, *_AGREEMENT_BOUNDS) - _USUAL_AGREEMENT)
+        agreement = [_agreement(space, takes) for space in (takes.voice, takes.phrase)]
+        score_offsets = _AGREEMENT_SHARE * (
+            np.clip(agreement, *_AGREEMENT_BOUNDS) - _USUAL_AGREEMENT
+        )
     nothing = Space(takes.voice.vectors[:0], takes.voice.commonness[:0])
     free = _join_spaces(
         [nothing, *(utterance.voice for utterance in speech if utterance.free_speech)]
     )
     step = max(1, -(-len(free.vectors) // MAX_FRAMES))
-    return Template(takes, handicap, Space(*(part[::step].copy() for part in free)))
+    return Template(
+        takes, score_offsets, Space(*(part[::step].copy() for part in free)), speech[0].front_end
+    )
 
 
-def evidence(model: Template, tests: Tests, chosen: np.ndarray) -> np.ndarray:
+def compare(model: Template, tests: Tests, chosen: np.ndarray) -> np.ndarray:
     """Compare the chosen tests with a model; the columns are `TemplateScorer`'s parts."""
     takes, forward, spans = model.takes, tests.forward, tests.spans[chosen]
     voice = _match(forward.voice, forward.weights, spans, takes.voice, takes)
@@ -182,13 +155,13 @@ def evidence(model: Template, tests: Tests, chosen: np.ndarray) -> np.ndarray:
     shortness = np.minimum(np.log(tests.durations[chosen] / np.median(takes.durations)), 0.2)
     completeness = phrase.weakest.max(axis=1) - same_phrase + shortness / 2 + _COMPLETENESS_SLACK
     direction = same_phrase - backward.warps.max(axis=1) - _LEAST_DIRECTION
-    voice_handicap, phrase_handicap = model.handicap
+    voice_offset, phrase_offset = model.score_offsets
     return np.column_stack(
-        [same_voice - voice_handicap, same_phrase - phrase_handicap, completeness, direction]
+        [same_voice - voice_offset, same_phrase - phrase_offset, completeness, direction]
     )
 
 
-def free_evidence(model: Template, utterance: EmbeddedUtterance) -> float:
+def compare_free_speech(model: Template, utterance: EmbeddedUtterance) -> float:
     """Return how well all of a model's speech covers an utterance of any words."""
     speech = _join_spaces([model.takes.voice, model.free])
     unordered = model.takes._replace(offsets=model.takes.offsets[:1])

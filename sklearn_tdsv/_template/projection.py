@@ -14,8 +14,9 @@ import scipy.linalg
 from sklearn_tdsv._audio.spectra import power_spectra
 from sklearn_tdsv._base.threads import map_pieces
 from sklearn_tdsv._template.augmentation import change_session, change_voice
-from sklearn_tdsv._template.matching import unit_rows, warping_path
-from sklearn_tdsv._template.trajectories import N_CEPSTRA, N_INPUTS, Analyser, Speech
+from sklearn_tdsv._template.matching import warping_path
+from sklearn_tdsv._template.spaces import unit_rows
+from sklearn_tdsv._template.trajectories import N_CEPSTRA, N_INPUTS, Analyser, SpeechFrames
 
 _PITCH_SPREAD = 0.1  # Log pitch between one speaker's sessions.
 _TRACT_SPREAD = 0.1  # Log vocal tract length between speakers.
@@ -45,7 +46,9 @@ def make_excerpt(
     used = slice(first, speech.frames[-1] + 9)
     power, speech = (
         power[used],
-        Speech(speech.frames - first, speech.kept - first, speech.weights, speech.gains[used]),
+        SpeechFrames(
+            speech.frames - first, speech.kept - first, speech.weights, speech.gains[used]
+        ),
     )
     versions = [power]
     for tract in (0, rng.normal(0, _TRACT_SPREAD)):

@@ -1,5 +1,7 @@
 """The speaker model of the default system: the takes themselves, in the learned spaces."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -7,27 +9,30 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._base.batches import group_positions, split_by_cost
+from sklearn_tdsv._base.errors import UtteranceError
 from sklearn_tdsv._base.parameters import FRACTION, N_JOBS, NON_NEGATIVE
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.threads import map_items, map_pieces
+from sklearn_tdsv._base.utterance import Utterance, check_front_end
 from sklearn_tdsv._template import matching
-from sklearn_tdsv._template.learned_features import check_embedded
-from sklearn_tdsv._template.matching import MAX_FRAMES, NO_MATCH, EmbeddedUtterance, Template
+from sklearn_tdsv._template.matching import MAX_FRAMES, NO_MATCH, Template
+from sklearn_tdsv._template.spaces import EmbeddedUtterance, check_embedded
 from sklearn_tdsv._template.trajectories import FRAME_SECONDS
 
 MAX_PHRASE_SECONDS = round(MAX_FRAMES * FRAME_SECONDS)
+_REPEAT_DIRECTION = 0.05  # Other words fit a take about as badly forwards as backwards.
 _CELLS_PER_TASK = 5e6  # Pairs of frames: about 40 ms.
 
 
-def _check_length(utterance: EmbeddedUtterance, name: str) -> None:
-    if len(utterance) > MAX_FRAMES:
-        raise ValueError(
-            f"{name} holds over {MAX_PHRASE_SECONDS} s of speech, the limit for a phrase."
+def _check_length(utterances: list[EmbeddedUtterance], position: int) -> None:
+    if len(utterances[position]) > MAX_FRAMES:
+        raise UtteranceError(
+            position, f"holds over {MAX_PHRASE_SECONDS} s of speech, the limit for a phrase"
         )
 
 
-def _evidence_task(tests: matching.Tests, task: list[tuple[Template, np.ndarray]]) -> np.ndarray:
-    return np.concatenate([matching.evidence(model, tests, chosen) for model, chosen in task])
+def _compare_task(tests: matching.Tests, task: list[tuple[Template, np.ndarray]]) -> np.ndarray:
+    return np.concatenate([matching.compare(model, tests, chosen) for model, chosen in task])
 
 
 class TemplateScorer(SpeakerModel):
@@ -46,8 +51,10 @@ class TemplateScorer(SpeakerModel):
         Negative when the attempt fits better played backwards.
 
     The score is ``min((1 - w) * voice + w * phrase, phrase + phrase_margin)``, so the right voice
-    cannot make up for the wrong words. `PassphraseVerifier` also requires the last two parts to
-    be positive. A recording with no speech scores -2.
+    cannot make up for the wrong words. A recording with no speech scores -2.
+
+    `PassphraseVerifier` takes the weighted mean as its voice evidence and `phrase` as its phrase
+    evidence, each with its own bar, and requires the last two parts to be positive.
 
     Parameters
     ----------
@@ -79,7 +86,11 @@ class TemplateScorer(SpeakerModel):
         "phrase_margin": [NON_NEGATIVE],
         "n_jobs": N_JOBS,
     }
-    _mixing_parameters = ("phrase_weight", "phrase_margin")
+    part_names = ("voice", "phrase", "completeness", "direction")
+    mixing_parameters = ("phrase_weight", "phrase_margin")
+    stored_attributes = ("front_end_",)
+    no_speech_score = NO_MATCH
+    allows_for_enrollment_size = True
 
     def __init__(
         self, phrase_weight: float = 0.25, phrase_margin: float = 0.06, *, n_jobs: int | None = None
@@ -108,44 +119,74 @@ class TemplateScorer(SpeakerModel):
         ndarray of shape (n_utterances,)
         """
         check_is_fitted(self)
-        utterances, models = check_embedded(X), [self._model(label) for label in claims]
+        utterances, labels = check_embedded(X), list(claims)
+        check_front_end(utterances, self.front_end_)
+        for label in labels:
+            self._check_enrolled(label)
+        models = [self.models_[label] for label in labels]
         if len(models) != len(utterances):
             raise ValueError(
                 f"claims must hold one label for each of the {len(utterances)} utterances."
             )
-        for position, utterance in enumerate(utterances):
-            _check_length(utterance, f"Utterance {position}")
+        for position in range(len(utterances)):
+            _check_length(utterances, position)
 
         def score(pair: tuple[Template, EmbeddedUtterance]) -> float:
-            return matching.free_evidence(*pair) if len(pair[1]) else NO_MATCH
+            return matching.compare_free_speech(*pair) if len(pair[1]) else NO_MATCH
 
         return np.array(
             map_items(score, list(zip(models, utterances, strict=True)), self.n_jobs, 256)
         )
 
-    def with_models(self, models: dict[Any, Template]) -> Self:
+    def repeats_phrase(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Tell which utterances, given as free speech, are the pass-phrase once more.
+
+        Parameters
+        ----------
+        parts : dict of str to ndarray
+            Their partial scores, by name.
+
+        Returns
+        -------
+        ndarray of bool
+        """
+        return (parts["phrase"] > 0) | (parts["direction"] > _REPEAT_DIRECTION)
+
+    def with_models(self, models: Mapping[Any, Template]) -> Self:
         """Return a scorer with the same settings that holds exactly these models.
 
         Parameters
         ----------
         models : dict
-            Entries of some scorer's ``models_``.
+            Entries of some scorer's ``models_``, all from one front end.
 
         Returns
         -------
         TemplateScorer
         """
-        scorer = type(self)(self.phrase_weight, self.phrase_margin, n_jobs=self.n_jobs)
+        scorer = super().with_models(models)
         if models:
-            scorer.models_, scorer.classes_ = dict(models), np.array(sorted(models))
+            known = getattr(self, "front_end_", None)
+            front_ends = {known, *(model.front_end for model in models.values())} - {None}
+            if len(front_ends) > 1:
+                raise ValueError("These models were enrolled through another front end.")
+            scorer.front_end_ = next(iter(front_ends), None)
         return scorer
 
-    def _check_input(self, X: Any, *, reset: bool) -> list[EmbeddedUtterance]:
+    def check_input(self, X: Any, *, reset: bool) -> list[EmbeddedUtterance]:
+        """Require the columns of `LearnedFeatures`."""
         return check_embedded(X)
 
-    def _train(
+    def keep_for_enrollment(self, utterance: Utterance) -> Utterance:
+        """Drop the backward frames, and the phrase space of free speech."""
+        names = ["voice_commonness"]
+        names += [] if utterance.free_speech else ["phrase", "phrase_commonness"]
+        return replace(utterance, columns={name: utterance.columns[name] for name in names})
+
+    def make_models(
         self, data: list[EmbeddedUtterance], positions: dict[Any, np.ndarray]
     ) -> list[Template]:
+        """Join the takes of each label."""
         for label, own in positions.items():
             takes = [at for at in own if not data[at].free_speech]
             if not takes:
@@ -153,40 +194,44 @@ class TemplateScorer(SpeakerModel):
                     f"Model {label!r} has only free speech; it needs a pass-phrase take."
                 )
             for at in takes:
-                _check_length(data[at], f"Utterance {at}, a take of {label!r},")
-                if not len(data[at]):
-                    raise ValueError(f"Utterance {at}, a take of {label!r}, holds no speech.")
+                _check_length(data, at)
         speech = [[data[at] for at in own] for own in positions.values()]
-        return map_items(matching.make_template, speech, self.n_jobs, 256)
+        return map_items(matching.make_template, speech, self.n_jobs, 64)
 
-    def _score(
+    def score_claims(
         self,
         data: list[EmbeddedUtterance],
-        models: list[Template],
+        labels: list[Any],
         utterance_of: np.ndarray,
-        model_of: np.ndarray,
+        label_of: np.ndarray,
     ) -> np.ndarray:
-        parts = np.full((len(model_of), 4), NO_MATCH)
-        lengths = np.array([len(utterance) for utterance in data])[utterance_of]
-        longest = utterance_of[lengths.argmax()]
-        _check_length(data[longest], f"Utterance {longest}")
-        spoken = np.flatnonzero(lengths)
-        if not len(spoken):
-            return parts
-        used, test_of = np.unique(utterance_of[spoken], return_inverse=True)
+        """Compare each model with the utterances that claim it."""
+        used, test_of = np.unique(utterance_of, return_inverse=True)
+        for at in used.tolist():
+            _check_length(data, at)
         tests = matching.join_tests([data[at] for at in used])
-        claimed, claims = group_positions(model_of[spoken])
-        work = [(models[model], test_of[own]) for model, own in zip(claimed, claims, strict=True)]
-        costs = (
-            len(model.takes.weights) * np.diff(tests.spans[chosen]).sum() for model, chosen in work
-        )
+        claimed, claims = group_positions(label_of)
+        work = [
+            (self.models_[labels[n]], test_of[own]) for n, own in zip(claimed, claims, strict=True)
+        ]
+        lengths = np.diff(tests.forward.offsets)
+        costs = (len(model.takes.weights) * lengths[chosen].sum() for model, chosen in work)
         tasks = [work[run] for run in split_by_cost(costs, _CELLS_PER_TASK)]
-        found = map_pieces(partial(_evidence_task, tests), tasks, self.n_jobs)
-        parts[spoken[np.concatenate(claims)]] = np.concatenate(list(found))
+        found = map_pieces(partial(_compare_task, tests), tasks, self.n_jobs)
+        parts = np.empty((len(label_of), len(self.part_names)))
+        parts[np.concatenate(claims)] = np.concatenate(list(found))
         return parts
 
-    def _combine(self, parts: np.ndarray) -> np.ndarray:
-        voice, phrase = parts[..., 0], parts[..., 1]
-        return np.minimum(
-            voice + self.phrase_weight * (phrase - voice), phrase + self.phrase_margin
-        )
+    def evidence(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Give the voice its share of the phrase space, where the manner of speaking shows."""
+        voice, phrase = parts["voice"], parts["phrase"]
+        return {"voice": voice + self.phrase_weight * (phrase - voice), "phrase": phrase}
+
+    def guards(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Keep out a phrase that is played backwards, or has a part missing."""
+        return {"backwards": parts["direction"], "incomplete phrase": parts["completeness"]}
+
+    def combine(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Cap the voice evidence by the phrase evidence."""
+        evidence = self.evidence(parts)
+        return np.minimum(evidence["voice"], evidence["phrase"] + self.phrase_margin)

@@ -8,7 +8,7 @@ import numpy as np
 
 from sklearn_tdsv._audio.activity import detect_speech, find_beeps, loudness_weights
 from sklearn_tdsv._audio.cepstra import in_context
-from sklearn_tdsv._audio.spectra import Framing, dct_matrix, filter_bank
+from sklearn_tdsv._audio.spectra import Framing, band_energies, dct_matrix, filter_bank
 
 N_CEPSTRA = 48  # Enough to resolve the lowest harmonics.
 N_SHAPES = 5
@@ -16,6 +16,7 @@ N_INPUTS = N_CEPSTRA * N_SHAPES
 FRAME_SECONDS = 0.02  # Every second frame is kept: their contexts overlap almost wholly.
 _N_FILTERS = 64
 _REACH = 7
+_PADDING = _REACH + 2  # Frames of silence on each side.
 _RANGE_DB = 30
 _CLICK_DB = 20  # A loud frame this far above those around it.
 _FLOOR = 10 ** (-25 / 10)  # Added to every band, so that faint noise of any kind looks the same.
@@ -32,7 +33,7 @@ _SHAPES = (_SHAPES * np.sign(_SHAPES[-1])).T.astype(np.float32)
 BACKWARD_SIGNS = np.repeat((-1) ** np.arange(N_SHAPES), N_CEPSTRA).astype(np.float32)
 
 
-class Speech(NamedTuple):
+class SpeechFrames(NamedTuple):
     """The speech frames of a recording, those that are kept, and the weight of each of these.
 
     `gains` scales every frame of the recording: it is 1 but for clicks and beeps.
@@ -67,7 +68,7 @@ class Analyser:
         """The mel filters, then one column for loudness."""
         return _bank(self.framing, *self.band)
 
-    def find_speech(self, energies: np.ndarray) -> Speech:
+    def find_speech(self, energies: np.ndarray) -> SpeechFrames:
         """Choose frames from their `bank` energies; none if the sound never changes in level."""
         is_beep = find_beeps(energies[:, :-1])
         activity = detect_speech(energies[:, -1] * ~is_beep, self.framing.window_step, _RANGE_DB)
@@ -79,14 +80,22 @@ class Analyser:
         frames = np.flatnonzero(is_voice & (not activity.is_steady))
         kept = frames[::2]
         weights = np.clip(1 + activity.levels[kept] / _RANGE_DB, _LEAST_WEIGHT, 1)
-        return Speech(frames, kept, weights, 10 ** (-excess * is_click / 10) * ~is_beep)
+        return SpeechFrames(frames, kept, weights, 10 ** (-excess * is_click / 10) * ~is_beep)
 
     def pad(self, samples: np.ndarray) -> np.ndarray:
         """Surround a waveform with silence, so that more of it would change nothing."""
-        silence = np.zeros((_REACH + 2) * self.framing.step, np.float32)
+        silence = np.zeros(_PADDING * self.framing.step, np.float32)
         return np.concatenate([silence, samples, silence])
 
-    def trajectories(self, energies: np.ndarray, speech: Speech) -> np.ndarray:
+    def times(self, frames: np.ndarray) -> np.ndarray:
+        """Return the middle of each frame of a padded waveform, in seconds of the original."""
+        return self.framing.centres(frames - _PADDING)
+
+    def energies(self, samples: np.ndarray) -> np.ndarray:
+        """Pad a waveform, and pool its spectra through `bank`."""
+        return band_energies(self.pad(samples), self.framing, self.bank)
+
+    def trajectories(self, energies: np.ndarray, speech: SpeechFrames) -> np.ndarray:
         """Return a row of `N_INPUTS` numbers for each kept frame."""
         if not len(speech.frames):
             return np.zeros((0, N_INPUTS), np.float32)

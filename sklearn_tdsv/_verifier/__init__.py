@@ -1,1 +1,1 @@
-"""`PassphraseVerifier`, its threshold and its file."""
+"""`PassphraseVerifier`: its engine, calibration and policy, its voiceprints and its file."""

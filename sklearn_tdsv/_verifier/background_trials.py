@@ -1,111 +1,172 @@
-"""Score trials among the background's own speakers, as if the system had never heard them."""
+"""Score trials among the background's own speakers, as if the engine had never heard them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
-from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer
-from sklearn_tdsv._template.matching import MAX_FRAMES, EmbeddedUtterance
-from sklearn_tdsv._template.template_scorer import TemplateScorer
-from sklearn_tdsv._verifier.threshold import FREE_SPEECH_WEIGHT
+from sklearn_tdsv._base.batches import group_positions, join_rows
+from sklearn_tdsv._base.validation import Labels
+from sklearn_tdsv._scores.engine import Engine, RawScores, Speech
+from sklearn_tdsv._scores.trials import KINDS
+from sklearn_tdsv._verifier.known_phrases import NO_PHRASES
+from sklearn_tdsv._verifier.system import enrollment_conditions
 
 _N_FOLDS = 3
 _MOST_MODELS = 200  # In a fold.
 _MOST_TESTS = 30  # Of each kind, for a model.
+_N_MORE = 3  # Takes, or recordings of free speech, in the trials that measure what they change.
 
 
-class Labels(NamedTuple):
-    """Codes for each utterance; -1 is unknown."""
+class Scored(NamedTuple):
+    """Trials: the kind and the scores of each, and how much of its scenario's condition it has."""
 
-    speakers: np.ndarray
-    phrases: np.ndarray
-    sessions: np.ndarray
-
-
-class BackgroundScores(NamedTuple):
-    """Scores for each tail of a `Calibration`, then of target trials."""
-
-    known: np.ndarray
-    novel: np.ndarray
-    fused: np.ndarray
-    wrong_phrase: np.ndarray
-    target: np.ndarray
+    kinds: np.ndarray
+    raw: RawScores
+    amounts: np.ndarray
 
 
-_NO_SCORES = BackgroundScores(*np.zeros((5, 0)))
+class _Plan(NamedTuple):
+    """The free speech for each take that is enrolled, and the trials on those takes."""
+
+    free_speech: dict[int, np.ndarray]
+    kinds: np.ndarray
+    model_of: np.ndarray
+    test_of: np.ndarray
+    second_of: np.ndarray
+
+
+def _plan_trials(
+    usable: np.ndarray, labels: Labels, kinds: Sequence[str], n_free: int, rng: np.random.Generator
+) -> _Plan | None:
+    """Enroll single recordings, and try the others on them wherever the labels tell the kind."""
+    speakers, phrases, sessions = labels
+    usable = usable & (speakers >= 0)
+    labelled, own_of = (
+        usable & (phrases >= 0),
+        dict(zip(*group_positions(np.where(usable, speakers, -1)), strict=True)),
+    )
+    free_speech, trials = {}, []
+    for model in rng.permutation(np.flatnonzero(labelled))[:_MOST_MODELS].tolist():
+        same_speaker, same_phrase = speakers == speakers[model], phrases == phrases[model]
+        # Recordings with no phrase label come first, and half of the others are left for tests.
+        spare = rng.permutation(np.flatnonzero(usable & same_speaker & ~same_phrase))
+        spare = spare[np.argsort(labelled[spare], kind="stable")]
+        free_speech[model] = spare[: min(n_free, len(spare) // 2)]
+        is_open = usable.copy()
+        is_open[[model, *free_speech[model]]] = False
+        same_session = (sessions == sessions[model]) & (sessions >= 0)
+        fits = {
+            "target": same_speaker & same_phrase & ~same_session,
+            "wrong_phrase": same_speaker & ~same_phrase,
+            "impostor_known": ~same_speaker & same_phrase,
+            "impostor_unknown": ~same_speaker & ~same_phrase,
+        }
+        can_be_second = is_open & ~same_phrase
+        for kind in kinds:
+            for test in rng.permutation(np.flatnonzero(fits[kind] & labelled & is_open))[
+                :_MOST_TESTS
+            ]:
+                own = own_of[speakers[test]]
+                others = own[can_be_second[own] & (own != test)]
+                trials.append(
+                    (kind, model, test, others[rng.integers(len(others))] if len(others) else -1)
+                )
+    return _Plan(free_speech, *map(np.array, zip(*trials, strict=True))) if trials else None
 
 
 def score_among(
-    utterances: Sequence[EmbeddedUtterance],
+    engine: Engine,
+    speech: Sequence[Speech],
     labels: Labels,
-    scorer: TemplateScorer,
     rng: np.random.Generator,
-) -> BackgroundScores:
-    """Enroll single utterances, and try the others on them wherever the labels tell the kind."""
-    speakers, phrases, sessions = labels
-    usable = np.array([0 < len(utterance) <= MAX_FRAMES for utterance in utterances]) & (
-        speakers >= 0
-    )
-    labelled = usable & (phrases >= 0)
-    trials: list[tuple] = []
-    seconds = []
-    for model in rng.permutation(np.flatnonzero(labelled))[:_MOST_MODELS]:
-        same_speaker, same_phrase = speakers == speakers[model], phrases == phrases[model]
-        other_session = (sessions >= 0) & (sessions[model] >= 0) & (sessions != sessions[model])
-        kinds = (
-            ~same_speaker & same_phrase,
-            same_speaker & ~same_phrase,
-            same_speaker & same_phrase & other_session,
+    *,
+    vary: bool = True,
+) -> dict[str, Scored]:
+    """Score trials with one take enrolled ("plain") and, if that may matter, with more speech.
+
+    A background seldom has repeats, so more takes are copies of the one. A model adapts further
+    to those than to real ones, which errs on the strict side.
+    """
+    vary = vary and not all(model.allows_for_enrollment_size for model in engine.models)
+    vary_free = vary and any(branch.speech == "all" for branch in engine.branches)
+    n_free = _N_MORE if vary_free or engine.has_free_speech_branch else 0
+    kinds = KINDS if engine.fusion is not None else KINDS[:3]
+    plan = _plan_trials(np.array([bool(own) for own in speech]), labels, kinds, n_free, rng)
+    if plan is None:
+        return {}
+
+    def as_role(at: int, free: bool) -> Speech:
+        return tuple(
+            replace(own, free_speech=free, sync_points=() if free else own.sync_points)
+            for own in speech[at]
         )
-        for kind, fits in enumerate(kinds):
-            for test in rng.permutation(np.flatnonzero(fits & labelled))[:_MOST_TESTS]:
-                others = np.flatnonzero(usable & (speakers == speakers[test]) & ~same_phrase)
-                if kind == 0 and len(others):
-                    seconds.append((len(trials), others[rng.integers(len(others))]))
-                trials.append((kind, model, test))
-    if not trials:
-        return _NO_SCORES
-    kind_of, model_of, test_of = np.array(trials).T
-    models = np.unique(model_of)
-    scorer = clone(scorer).enroll([utterances[at] for at in models], models)
-    scores, fused = scorer.score_trials(utterances, model_of, test_of), np.zeros(0)
-    if seconds:
-        trial, second = np.array(seconds).T
-        free = scorer.score_free_speech([utterances[at] for at in second], model_of[trial])
-        fused = scores[trial] + FREE_SPEECH_WEIGHT * free
-    known, wrong_phrase, target = (scores[kind_of == kind] for kind in range(3))
-    return _NO_SCORES._replace(known=known, fused=fused, wrong_phrase=wrong_phrase, target=target)
+
+    def scored(condition: str) -> Scored:
+        with_free = condition == "free_speech" or engine.has_free_speech_branch
+        people = {
+            model: [as_role(model, False)] * (_N_MORE if condition == "takes" else 1)
+            + [as_role(at, True) for at in (plan.free_speech[model] if with_free else ())]
+            for model in np.unique(plan.model_of).tolist()
+        }
+        second_of = plan.second_of if engine.takes_second_utterance else None
+        if engine.has_free_speech_branch:
+            second_of = np.where(
+                [len(plan.free_speech[own]) > 0 for own in plan.model_of], plan.second_of, -1
+            )
+        elif second_of is not None:
+            second_of = np.where(plan.kinds == "impostor_known", second_of, -1)
+        raw = engine.score(engine.enroll(people), plan.model_of, speech, plan.test_of, second_of)
+        amount = {
+            model: enrollment_conditions(own, NO_PHRASES).get(condition, 1.0)
+            for model, own in people.items()
+        }
+        return Scored(plan.kinds, raw, np.array([amount[own] for own in plan.model_of.tolist()]))
+
+    return {
+        name: scored(name) for name in ["plain", *["takes"] * vary, *["free_speech"] * vary_free]
+    }
 
 
 def cross_fitted_scores(
-    utterances: Sequence[EmbeddedUtterance],
+    engine: Engine,
+    analysed: Sequence[Speech],
     labels: Labels,
-    normalizer: CodebookNormalizer,
-    scorer: TemplateScorer,
     rng: np.random.Generator,
-) -> BackgroundScores:
-    """Run `score_among` on each third of the speakers, with a codebook of the other two.
+    *,
+    vary: bool = True,
+) -> dict[str, Scored]:
+    """Run `score_among` on each third of the speakers, with a background of the other two.
 
-    A speaker in the codebook looks common, which would lower every score and so the threshold.
-    For `novel` scores the codebook also lacks the phrases tried, and any speech that may hold them.
+    A speaker in the background looks common, which would lower every score and so the threshold.
+    For the "novelty" trials the background also lacks the phrases tried, and any speech that may
+    hold them.
     """
+    has_speech = np.array([bool(own) for own in analysed])
 
-    def held_out_scores(trained: np.ndarray, tried: np.ndarray) -> BackgroundScores:
-        rest = list(compress(utterances, trained))
-        if not ((labels.phrases[tried] >= 0).any() and any(map(len, rest))):
-            return _NO_SCORES
-        marked = clone(normalizer).fit(rest).transform(list(compress(utterances, tried)))
-        return score_among(marked, Labels(*(codes[tried] for codes in labels)), scorer, rng)
+    def held_out_scores(trained: np.ndarray, tried: np.ndarray, vary: bool) -> dict[str, Scored]:
+        if not ((labels.phrases[tried] >= 0).any() and has_speech[trained].any()):
+            return {}
+        fitted = engine.fit_background(list(compress(analysed, trained)), labels.take(trained))
+        speech = fitted.adapt(list(compress(analysed, tried)))
+        return score_among(fitted, speech, labels.take(tried), rng, vary=vary)
 
     speaker_fold, phrase_fold = (
         rng.permutation(codes.max() + 2)[codes] % _N_FOLDS for codes in labels[:2]
     )
-    folds = []
+    found: dict[str, list[Scored]] = {}
     for fold in range(_N_FOLDS):
         is_tried, is_novel = speaker_fold == fold, phrase_fold == fold
-        novel = held_out_scores(~is_tried & ~is_novel & (labels.phrases >= 0), is_tried & is_novel)
-        folds.append(held_out_scores(~is_tried, is_tried)._replace(novel=novel.known))
-    return BackgroundScores(*map(np.concatenate, zip(*folds, strict=True)))
+        scenarios = held_out_scores(~is_tried, is_tried, vary)
+        novel = (
+            held_out_scores(
+                ~is_tried & ~is_novel & (labels.phrases >= 0), is_tried & is_novel, False
+            )
+            if vary
+            else {}
+        )
+        for name, own in (scenarios | ({"novelty": novel["plain"]} if novel else {})).items():
+            found.setdefault(name, []).append(own)
+    return {name: join_rows(parts) for name, parts in found.items()}

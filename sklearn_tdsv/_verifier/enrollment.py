@@ -1,76 +1,166 @@
-"""What makes an enrollment unusable, or too poor to protect anybody."""
+"""Make voiceprints from recordings, and refuse those too poor to protect anybody."""
 
+import math
 from collections.abc import Sequence
-from itertools import combinations
 
 import numpy as np
 
-from sklearn_tdsv._template.matching import MAX_FRAMES, EmbeddedUtterance
-from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS, TemplateScorer
-from sklearn_tdsv._template.trajectories import FRAME_SECONDS
+from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._base.utterance import are_copies, thinned
+from sklearn_tdsv._scores.engine import Speech
+from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
+from sklearn_tdsv._verifier.errors import EnrollmentError, VoiceprintError
+from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, hear, is_too_long
+from sklearn_tdsv._verifier.system import System, Trials
+from sklearn_tdsv._verifier.voiceprint import (
+    Entry,
+    Voiceprint,
+    audio_of,
+    entries_of,
+    join_entries,
+    make_entry,
+    speech_of,
+)
 
 MIN_TAKE_SECONDS = 0.16
 MAX_TAKES = 50
-# Agreement is phrase evidence plus direction. A take must reach this with the others, and this
-# share of what the best pair reaches.
-_LEAST_AGREEMENT, _LEAST_SHARE = 0.03, 0.2
+MOST_FOLLOWED_TAKES = 6  # `add_takes` grows a voiceprint no further.
+_ANCHOR_TAKES = 3  # Enrolled takes that stay, so that a voiceprint cannot drift to another voice.
+_LEAST_AGREEMENT = 1.0  # The mean phrase evidence of a take against the others.
+_LEAST_VOICE = 1.28  # The voice evidence of an added take; one impostor in ten reaches it.
 
 
-class EnrollmentError(ValueError):
-    """An enrollment was refused; the message says why, and nothing was changed."""
+def _refuse(heard: Sequence[Heard], code: str, reasons: dict[int, str]) -> None:
+    """Raise for the recordings at these positions, if there are any."""
+
+    def name(position: int) -> str:
+        recording = heard[position].recording
+        n_before = sum(
+            own.recording.free_speech == recording.free_speech for own in heard[:position]
+        )
+        kind = "free speech" if recording.free_speech else "take"
+        return f"{kind} {n_before + 1}" + (f" ({recording.name})" if recording.name else "")
+
+    if reasons:
+        text = "; ".join(f"{name(at)} {reason}" for at, reason in reasons.items())
+        raise EnrollmentError(f"{text[0].upper()}{text[1:]}.", code, min(reasons))
 
 
-def _refuse(problems: list[str]) -> None:
-    if problems:
-        raise EnrollmentError("; ".join(problems) + ".")
-
-
-def unusable(utterance: EmbeddedUtterance) -> str:
-    """Say why no model can be built on an utterance; empty if one can."""
-    if not len(utterance):
-        return "holds no speech: it is silent, or steady noise"
-    if not utterance.free_speech and len(utterance) > MAX_FRAMES:
-        return f"holds over {MAX_PHRASE_SECONDS} s of speech, the limit for a take or an attempt"
-    return ""
-
-
-def check_usable(speech: Sequence[EmbeddedUtterance], names: Sequence[str]) -> None:
-    """Refuse speech that no model can be built on."""
-    n_takes = sum(not utterance.free_speech for utterance in speech)
+def check_count(recordings: Sequence[Recording]) -> None:
+    """Refuse too many takes, or none, before any is read."""
+    n_takes = sum(not own.free_speech for own in recordings)
     if not 0 < n_takes <= MAX_TAKES:
         raise EnrollmentError(
-            f"Give from 1 to {MAX_TAKES} takes of the pass-phrase, not {n_takes}."
+            f"Give from 1 to {MAX_TAKES} takes of the pass-phrase, not {n_takes}.",
+            "number of takes",
         )
-    reasons = [unusable(utterance) for utterance in speech]
-    _refuse([f"{name} {reason}" for name, reason in zip(names, reasons, strict=True) if reason])
 
 
-def check_quality(speech: Sequence[EmbeddedUtterance], names: Sequence[str]) -> None:
-    """Refuse takes that are too short, copies, or not of one phrase."""
-    takes = [utterance for utterance in speech if not utterance.free_speech]
-    names = [
-        name for name, utterance in zip(names, speech, strict=True) if not utterance.free_speech
-    ]
+def _check_usable(heard: Sequence[Heard]) -> None:
     _refuse(
-        [
-            f"{name} is too short: {len(take) * FRAME_SECONDS:.2f} s of speech, where "
-            f"{MIN_TAKE_SECONDS} s is needed"
-            for name, take in zip(names, takes, strict=True)
-            if len(take) < round(MIN_TAKE_SECONDS / FRAME_SECONDS)
-        ]
+        heard, "no speech", {at: NO_SPEECH_HEARD for at, own in enumerate(heard) if not own.speech}
     )
-    _refuse(
-        [
-            f"{names[a]} and {names[b]} are the same recording; say the phrase anew for each take"
-            for a, b in combinations(range(len(takes)), 2)
-            if np.array_equal(takes[a].weights, takes[b].weights)
-        ]
+    _refuse(heard, "too long", {at: TOO_LONG for at, own in enumerate(heard) if is_too_long(own)})
+
+
+def _check_quality(system: System, heard: Sequence[Heard], earlier: Sequence[Speech] = ()) -> None:
+    """Refuse takes that are too short, copies, or not of one phrase with the `earlier` ones."""
+    takes = {at: own for at, own in enumerate(heard) if not own.recording.free_speech}
+    short = {
+        at: f"is too short: {own.seconds:.2f} s of speech, where {MIN_TAKE_SECONDS} s is needed"
+        for at, own in takes.items()
+        if own.seconds < MIN_TAKE_SECONDS - 1e-9
+    }
+    _refuse(heard, "too short", short)
+    speech = [*earlier, *(own.speech for own in takes.values())]
+    copies = {
+        at: "is the same recording as an earlier take; say the phrase anew for each take"
+        for n, at in enumerate(takes, len(earlier))
+        if any(are_copies(other[0], speech[n][0]) for other in speech[:n])
+    }
+    _refuse(heard, "copy", copies)
+    if len(speech) > 1 and "phrase" in (system.calibration or ()):
+        agreement = _agreement(system, speech, len(earlier))
+        if agreement.min() < _LEAST_AGREEMENT:
+            odd = list(takes)[agreement.argmin()]
+            _refuse(
+                heard,
+                "other phrase",
+                {odd: "does not sound like the same phrase as the other takes"},
+            )
+
+
+def _agreement(system: System, takes: list[Speech], n_earlier: int) -> np.ndarray:
+    """Return the mean phrase evidence of each new take, tried on each other take alone."""
+    test_of, model_of = np.nonzero(~np.eye(len(takes), dtype=bool)[n_earlier:])
+    scorers = system.engine.enroll({n: [own] for n, own in enumerate(takes)})
+    raw = system.engine.score(scorers, model_of, takes, test_of + n_earlier)
+    plain = system.require_calibration()["phrase"]._replace(shifts={})
+    return plain.deviates(raw.evidence["phrase"], {}).reshape(-1, len(takes) - 1).mean(axis=1)
+
+
+def _entries(system: System, heard: Sequence[Heard], keep_audio: bool) -> list[Entry]:
+    # Scoring takes time in proportion to the free speech, so a minute's worth of frames is kept.
+    free_seconds = sum(own.seconds for own in heard if own.recording.free_speech)
+    stride = max(1, math.ceil(free_seconds / MAX_PHRASE_SECONDS))
+    entries = []
+    for recording, speech, _ in heard:
+        kept = system.engine.keep_for_enrollment(speech)
+        if recording.free_speech:
+            kept = tuple(thinned(own, stride) for own in kept)
+        entries.append(make_entry(kept, recording if keep_audio else None))
+    return entries
+
+
+def build_voiceprint(
+    system: System, heard: Sequence[Heard], *, check_takes: bool = True, keep_audio: bool = False
+) -> Voiceprint:
+    """Make a voiceprint of takes and free speech."""
+    _check_usable(heard)
+    if check_takes:
+        _check_quality(system, heard)
+    return join_entries(system.background, _entries(system, heard, keep_audio))
+
+
+def extend_voiceprint(
+    system: System, voiceprint: Voiceprint, heard: Sequence[Heard], *, check_takes: bool
+) -> Voiceprint:
+    """Add takes. Past the bound the oldest go, but for the first ones enrolled."""
+    people = system.people([voiceprint])
+    _check_usable(heard)
+    if check_takes:
+        _check_quality(
+            system, heard, [own for own in speech_of(voiceprint) if not own[0].free_speech]
+        )
+        positions = np.arange(len(heard))
+        trials = Trials([own.speech for own in heard], np.zeros_like(positions), positions)
+        voice = system.evidence(people, trials)[0].values["voice"]
+        strangers = positions[voice < _LEAST_VOICE].tolist()
+        _refuse(
+            heard,
+            "other voice",
+            dict.fromkeys(strangers, "does not sound like the person enrolled"),
+        )
+    entries = entries_of(voiceprint)
+    free, takes = (
+        [own for own in entries if own["free_speech"] == wanted] for wanted in (True, False)
     )
-    if len(takes) > 1:
-        parts = TemplateScorer(n_jobs=1).enroll(takes, np.arange(len(takes))).score_parts(takes)
-        agreement = parts[..., 1] + parts[..., 3]
-        np.fill_diagonal(agreement, np.nan)
-        with_others = np.nanmean(agreement, axis=1)
-        if with_others.min() < max(_LEAST_AGREEMENT, _LEAST_SHARE * np.nanmax(agreement)):
-            odd = names[with_others.argmin()]
-            raise EnrollmentError(f"{odd} does not sound like the same phrase as the other takes.")
+    takes += _entries(system, heard, voiceprint.has_audio)
+    n_anchors = min(_ANCHOR_TAKES, voiceprint.n_takes)
+    n_recent = max(MOST_FOLLOWED_TAKES, voiceprint.n_takes) - n_anchors
+    return join_entries(system.background, takes[:n_anchors] + takes[n_anchors:][-n_recent:] + free)
+
+
+def upgrade_voiceprint(system: System, voiceprint: Voiceprint) -> Voiceprint:
+    """Make a voiceprint again from the audio that it kept, unless it already fits the system."""
+    if voiceprint.background == system.background:
+        return voiceprint
+    if not voiceprint.has_audio:
+        raise VoiceprintError(
+            "The voiceprint was made without keep_audio=True, so it cannot move to another "
+            "background. Enroll the person again."
+        )
+    heard = hear(system.engine, audio_of(voiceprint))
+    _check_usable(heard)
+    pairs = zip(_entries(system, heard, keep_audio=False), entries_of(voiceprint), strict=True)
+    return join_entries(system.background, [new | {"audio": old["audio"]} for new, old in pairs])

@@ -1,213 +1,258 @@
-"""The model file: an uncompressed ZIP of one JSON header and some .npy arrays, with no pickle."""
+"""Open, change and replace a model file of either format, so that no change is ever lost."""
 
-import json
+import errno
 import os
-import zipfile
+import shutil
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from filelock import FileLock
+from sklearn_tdsv._base.blas import single_threaded_blas
+from sklearn_tdsv._base.container import checksum_of
+from sklearn_tdsv._verifier.database import NotADatabaseError, Tables, connect, seal_of, transaction
+from sklearn_tdsv._verifier.errors import ConflictError, ModelFileError
+from sklearn_tdsv._verifier.format1 import read_format1
+from sklearn_tdsv._verifier.header import Header
+from sklearn_tdsv._verifier.locks import replacement_lock
+from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
-from sklearn_tdsv._template.matching import MAX_FRAMES, Space, Takes, Template
-from sklearn_tdsv._template.trajectories import N_INPUTS
-from sklearn_tdsv._verifier.familiarity import OUTLINE_FRAMES, KnownPhrases
-from sklearn_tdsv._verifier.threshold import Calibration, Tail
-
-FORMAT_VERSION = 1
-MAX_BYTES = 1 << 30
-_FORMAT = "sklearn-tdsv"
-_HEADER = "header.json"
-_MAX_HEADER_BYTES = 1 << 24
-BACKGROUND_ARRAYS = ("mean", "voice_projection", "phrase_projection", "voice_codes", "phrase_codes")
+_SQLITE_MAGIC = b"SQLite format 3\0"
+_MOST_REMEMBERED = 3000  # People whose voiceprints, and so their models, stay in memory.
 
 
-class ModelFileError(ValueError):
-    """A model file is damaged, too large, or from a newer release."""
+class Change(NamedTuple):
+    """A person's voiceprint as it was last seen, and as it shall be. None is not enrolled."""
+
+    seal_before: bytes | None
+    after: Voiceprint | None
 
 
-class Contents(NamedTuple):
-    """All that a verifier is."""
+class PeopleInMemory(dict[str, Voiceprint]):
+    """People that no file is asked about."""
 
-    settings: dict[str, Any]
-    calibration: Calibration
-    background: dict[str, np.ndarray]
-    phrases: KnownPhrases
-    models: dict[str, Template]
+    def names(self) -> list[str]:
+        """List who is enrolled."""
+        return list(self)
 
+    def fetch(self, names: Iterable[str]) -> dict[str, Voiceprint]:
+        """Return those of the named who are enrolled."""
+        return {name: self[name] for name in names if name in self}
 
-def lock(path: str | os.PathLike) -> FileLock:
-    """Return the lock, between processes and threads, on changes to a model file."""
-    target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(2, "No such folder", str(target.parent))
-    return FileLock(f"{target}.lock", mode=0o600, is_singleton=True)
-
-
-def _columns(model: Template) -> dict[str, np.ndarray]:
-    return {
-        "voice": model.takes.voice.vectors,
-        "voice_commonness": model.takes.voice.commonness,
-        "phrase": model.takes.phrase.vectors,
-        "phrase_commonness": model.takes.phrase.commonness,
-        "weights": model.takes.weights,
-        "free": model.free.vectors,
-        "free_commonness": model.free.commonness,
-    }
+    @contextmanager
+    def everybody(self) -> Iterator[Iterable[tuple[str, Voiceprint]]]:
+        """Yield all the names with their voiceprints."""
+        yield self.items()
 
 
-def write(path: str | os.PathLike, contents: Contents) -> None:
-    """Replace the file in one step, readable by its owner only."""
-    speakers = [
-        {
-            "name": name,
-            "take_frames": np.diff(model.takes.offsets).tolist(),
-            "free_frames": len(model.free.vectors),
-            "handicap": model.handicap.tolist(),
-            "novelty": model.novelty,
-        }
-        for name, model in contents.models.items()
-    ]
-    header = {"format": _FORMAT, "version": FORMAT_VERSION, "settings": contents.settings}
-    header |= {"calibration": contents.calibration._asdict(), "speakers": speakers}
-    header["n_known_phrases"] = len(contents.phrases.bounds)
-    text = json.dumps(header, indent=1).encode()
-    by_model = [_columns(model) for model in contents.models.values()]
-    columns = {
-        name: [array] for name, array in (contents.background | contents.phrases._asdict()).items()
-    }
-    columns |= {name: [own[name] for own in by_model] for name in (by_model[0] if by_model else ())}
-    size = len(text) + sum(256 + sum(part.nbytes for part in parts) for parts in columns.values())
-    if size > MAX_BYTES or len(text) > _MAX_HEADER_BYTES:
-        raise ModelFileError(
-            f"{path} would pass the limit of {MAX_BYTES >> 20} MiB; split the speakers."
-        )
+class PeopleInFile:
+    """The people of a file of the current format, each read when needed and as they are then."""
 
-    target = Path(path).resolve()
-    # One fixed name: what a killed process leaves behind goes with the next save.
-    partial = target.with_name(f"{target.name}.partial")
-    with lock(target):
-        partial.unlink(missing_ok=True)
+    def __init__(self, path: Path) -> None:
+        self.path, self._status = path, path.stat()
+        self._remembered: dict[str, Voiceprint] = {}
+        # For when the file is deleted, as a temporary one is. It is read-only, so it can never
+        # mistake another file's journal for its own.
+        self._kept, self._lock = connect(path, "ro"), threading.Lock()
+        weakref.finalize(self, self._kept.close)
+
+    def names(self) -> list[str]:
+        """List who is enrolled."""
+        with self._tables() as tables:
+            return tables.names()
+
+    def fetch(self, names: Iterable[str]) -> dict[str, Voiceprint]:
+        """Return those of the named who are enrolled."""
+        found = {}
+        with self._tables() as tables:
+            for name in names:
+                seal, known = tables.seal(name), self._remembered.pop(name, None)
+                if seal is not None:
+                    found[name] = (
+                        known if known and seal_of(name, known) == seal else tables.voiceprint(name)
+                    )
+        self._remembered.update(found)
+        if (n_excess := len(self._remembered) - _MOST_REMEMBERED) > 0:
+            for name in list(self._remembered)[:n_excess]:
+                self._remembered.pop(name, None)
+        return found
+
+    def is_at(self, path: Path) -> bool:
+        """Tell whether this is the very file that was opened."""
+        return path.exists() and os.path.samestat(path.stat(), self._status)
+
+    def remember(self, people: Mapping[str, Voiceprint]) -> None:
+        """Keep voiceprints that were just written, so that their models need not be built again."""
+        self._remembered.update(people)
+
+    @contextmanager
+    def everybody(self) -> Iterator[Iterable[tuple[str, Voiceprint]]]:
+        """Yield all the names with their voiceprints, as of one moment."""
+        with self._tables() as tables:
+            yield ((name, tables.voiceprint(name)) for name in tables.names())
+
+    @contextmanager
+    def _tables(self) -> Iterator[Tables]:
+        if self.path.exists():
+            with transaction(self.path) as tables:
+                yield tables
+        else:
+            with (
+                single_threaded_blas(),
+                self._lock,
+                transaction(self.path, connection=self._kept) as tables,
+            ):
+                yield tables
+
+
+class Opened(NamedTuple):
+    """A file's header, its people, and a mark that any change to the file would alter."""
+
+    header: bytes
+    people: PeopleInMemory | PeopleInFile
+    stamp: bytes
+
+
+def _outer_stamp(status: os.stat_result) -> bytes:
+    return repr((status.st_ino, status.st_size, status.st_mtime_ns)).encode()
+
+
+def _read_old(path: Path) -> tuple[Header, dict[str, Voiceprint], bytes] | None:
+    """Read a file that SQLite refused; None if it has been migrated since."""
+    with path.open("rb") as file:
+        if file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC:
+            return None
+        return *read_format1(file, path), _outer_stamp(os.fstat(file.fileno()))
+
+
+def open_file(path: Path) -> Opened:
+    """Read a file of any format."""
+    with suppress(NotADatabaseError):
+        return _open_current(path)
+    if old := _read_old(path):
+        return Opened(old[0].data, PeopleInMemory(old[1]), old[2])
+    return _open_current(path)
+
+
+def _open_current(path: Path) -> Opened:
+    with transaction(path) as tables:
+        return Opened(tables.value("header"), PeopleInFile(path), tables.value("stamp"))
+
+
+def _is_current(path: Path, *otherwise: type[Exception]) -> bool:
+    with suppress(*otherwise), transaction(path):
+        return True
+    return False
+
+
+def _check_writable(path: Path) -> None:
+    # Root may write anything, so the mode is asked as well.
+    if path.exists() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise PermissionError(errno.EACCES, "The file is read-only", str(path))
+
+
+def _partial_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
+def _replace(path: Path, header: Header, people: Iterable[tuple[str, Voiceprint]]) -> bytes:
+    """Write a new file beside `path`, and rename it. The caller holds the replacement lock."""
+    partial_file = _partial_of(path)
+    partial_file.unlink(missing_ok=True)  # What a killed process left.
+    try:
+        partial_file.touch(0o600, exist_ok=False)
+        with transaction(partial_file, "create") as tables:
+            stamp = tables.fill(header, people)
+        if path.exists():
+            old, new = path.stat(), partial_file.stat()
+            if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+                os.chown(partial_file, old.st_uid, old.st_gid)
+            shutil.copystat(path, partial_file)  # The mode, and on Linux the access control list.
+            partial_file.touch()
+        # SQLite would play a journal of an earlier file of this name back into the new one.
+        path.with_name(f"{path.name}-journal").unlink(missing_ok=True)
+        partial_file.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        partial_file.unlink(missing_ok=True)
+    if os.name == "posix":  # Make the new name last through a power cut.
+        folder = os.open(path.parent, os.O_RDONLY)
         try:
-            with open(
-                partial, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)
-            ) as file:
-                with zipfile.ZipFile(file, "w") as archive:
-                    archive.writestr(zipfile.ZipInfo(_HEADER), text)
-                    for name, parts in columns.items():
-                        with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w") as member:
-                            np.save(member, np.concatenate(parts).astype("<f4", copy=False))
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
+            os.fsync(folder)
         finally:
-            partial.unlink(missing_ok=True)
+            os.close(folder)
+    return stamp
 
 
-def _array(archive: zipfile.ZipFile, name: str, *shape: int | None) -> np.ndarray:
-    """Read an array, and check all that the kernels take on trust."""
-    with archive.open(f"{name}.npy") as member:
-        np.lib.format.read_magic(member)
-        found, is_transposed, dtype = np.lib.format.read_array_header_1_0(member)
-        fits = len(found) == len(shape) and all(
-            size == wanted or (wanted is None and size > 0)
-            for size, wanted in zip(found, shape, strict=True)
-        )
-        if not fits or is_transposed or dtype != "<f4":
-            raise ValueError(f"{name} has the wrong shape or type")
-        array = np.frombuffer(member.read(), dtype).reshape(found).astype(np.float32)
-    if array.size and not -1e6 < array.min() <= array.max() < 1e6:
-        raise ValueError(f"{name} holds values out of range")
-    return array
-
-
-def _models(archive: zipfile.ZipFile, speakers: list[dict], n_phrase: int) -> dict[str, Template]:
-    if not speakers:
-        return {}
-    offsets = [np.cumsum([0, *speaker["take_frames"]]) for speaker in speakers]
-    take_ends = np.cumsum([own[-1] for own in offsets])
-    free_ends = np.cumsum([speaker["free_frames"] for speaker in speakers])
-
-    def by_speaker(name: str, ends: np.ndarray, *width: int) -> list[np.ndarray]:
-        return np.split(_array(archive, name, ends[-1], *width), ends[:-1])
-
-    def spaces(name: str, ends: np.ndarray, width: int) -> list[Space]:
-        return list(
-            map(Space, by_speaker(name, ends, width), by_speaker(f"{name}_commonness", ends))
-        )
-
-    voices, phrases = spaces("voice", take_ends, N_INPUTS), spaces("phrase", take_ends, n_phrase)
-    all_takes = map(Takes, voices, phrases, by_speaker("weights", take_ends), offsets)
-    models = {}
-    for speaker, takes, free in zip(
-        speakers, all_takes, spaces("free", free_ends, N_INPUTS), strict=True
-    ):
-        handicap, lengths = np.array(speaker["handicap"], float).reshape(2), np.diff(takes.offsets)
-        is_sound = (
-            0 < lengths.min() <= lengths.max() <= MAX_FRAMES
-            and takes.weights.min() > 0
-            and 0 <= speaker["novelty"] <= 1
-        )
-        if not (is_sound and isinstance(speaker["name"], str) and np.isfinite(handicap).all()):
-            raise ValueError(f"the entry of {speaker['name']!r} is not valid")
-        models[speaker["name"]] = Template(takes, handicap, free, speaker["novelty"])
-    return models
-
-
-def _contents(archive: zipfile.ZipFile, path: Any) -> Contents:
-    if (
-        sum(member.file_size for member in archive.infolist()) > MAX_BYTES
-        or archive.getinfo(_HEADER).file_size > _MAX_HEADER_BYTES
-    ):
-        raise ModelFileError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 20} MiB.")
-    header = json.loads(archive.read(_HEADER))
-    if header["format"] != _FORMAT or header["version"] < 1:
-        raise ValueError("its header names another format")
-    if header["version"] > FORMAT_VERSION:
-        raise ModelFileError(
-            f"{path} has format version {header['version']}, and this release reads up to "
-            f"{FORMAT_VERSION}. Upgrade sklearn-tdsv."
-        )
-    calibration = Calibration(**{kind: Tail(*tail) for kind, tail in header["calibration"].items()})
-    if not (np.isfinite(calibration).all() and all(tail.scale > 0 for tail in calibration)):
-        raise ValueError("its calibration is not valid")
-    n_phrase = header["settings"]["n_phrase_components"]
-    shapes = [
-        (N_INPUTS,),
-        (N_INPUTS, N_INPUTS),
-        (N_INPUTS, n_phrase),
-        (None, N_INPUTS),
-        (None, n_phrase),
-    ]
-    background = {
-        name: _array(archive, name, *shape)
-        for name, shape in zip(BACKGROUND_ARRAYS, shapes, strict=True)
-    }
-    n_known = header["n_known_phrases"]
-    phrases = KnownPhrases(
-        _array(archive, "outlines", n_known, OUTLINE_FRAMES, n_phrase),
-        _array(archive, "bounds", n_known, 2),
-    )
-    return Contents(
-        header["settings"],
-        calibration,
-        background,
-        phrases,
-        _models(archive, header["speakers"], n_phrase),
+def _conflict(path: Path, what: str) -> ConflictError:
+    return ConflictError(
+        f"{path}: {what} since this verifier read or wrote the file, so nothing was saved. Load it "
+        "again, and repeat the change."
     )
 
 
-def read(path: str | os.PathLike, build: Any) -> Any:
-    """Check a file, and return ``build(contents)``."""
-    with Path(path).open("rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                return build(_contents(archive, path))
-        except (ModelFileError, MemoryError):
-            raise
-        except (
-            Exception
-        ) as error:  # Damage surfaces as a dozen types, from zipfile, json and NumPy.
-            raise ModelFileError(
-                f"{path} is damaged, or is not a tdsv model file ({error})."
-            ) from error
+def write_whole(
+    path: Path, header: Header, people: Iterable[tuple[str, Voiceprint]], stamp: bytes | None
+) -> bytes:
+    """Write over any file at `path` or, given a `stamp`, only one that still has it."""
+    _check_writable(path)
+    if not _is_current(path, FileNotFoundError, ModelFileError):
+        with replacement_lock(path):
+            if not _is_current(path, FileNotFoundError, ModelFileError):
+                if stamp is not None and path.exists() and _outer_stamp(path.stat()) != stamp:
+                    raise _conflict(path, "someone else wrote it")
+                return _replace(path, header, people)
+    with transaction(path, "write") as tables:
+        if stamp is not None and tables.value("stamp") != stamp:
+            raise _conflict(path, "someone else wrote it")
+        return tables.fill(header, people)
+
+
+@contextmanager
+def _changing(path: Path) -> Iterator[Tables]:
+    """Start to change an existing file, which first becomes one of the current format."""
+    _check_writable(path)
+    if not _is_current(path, NotADatabaseError):
+        with replacement_lock(path):
+            if not _is_current(path, NotADatabaseError) and (old := _read_old(path)):
+                _replace(path, old[0], old[1].items())
+    with transaction(path, "write") as tables:
+        _partial_of(path).unlink(missing_ok=True)  # A killed process may have left people in it.
+        yield tables
+
+
+def write_changes(
+    path: Path,
+    changes: Mapping[str, Change],
+    background: str,
+    revision: bytes,
+    header: Header | None,
+) -> tuple[bytes, bytes]:
+    """Change some people, and a `header` that had this `revision`; return the old and new stamp."""
+    with _changing(path) as tables:
+        if tables.value("background") != background:
+            raise _conflict(path, "its background was replaced")
+        if header is not None:
+            if tables.value("revision") not in (revision, checksum_of(header.data)):
+                raise _conflict(path, "its settings or its calibration were changed")
+            tables.set_header(header)
+        for name, change in changes.items():
+            if tables.seal(name) not in (change.seal_before, seal_of(name, change.after)):
+                raise _conflict(path, f"{name!r} was enrolled, changed or removed")
+            tables.put(name, change.after)
+        before = tables.value("stamp")
+        return before, tables.renew_stamp() if changes or header else before
+
+
+def convert_file(
+    path: Path, header: Header, convert: Callable[[str, Voiceprint], Voiceprint]
+) -> None:
+    """Give a file another header and each person another voiceprint, or do nothing at all."""
+    with _changing(path) as tables:
+        for name in tables.names():
+            tables.put(name, convert(name, tables.voiceprint(name)))
+        tables.set_header(header)
+        tables.renew_stamp()

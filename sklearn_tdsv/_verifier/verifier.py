@@ -1,94 +1,76 @@
-"""The default system as an application sees it: names, recordings and decisions."""
+"""An engine as an application sees it: names, recordings and decisions."""
 
 import os
 import threading
-import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from importlib import resources
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tdsv._audio.decoding import describe
+from sklearn_tdsv._base.batches import join_rows
+from sklearn_tdsv._base.blas import single_threaded_blas
+from sklearn_tdsv._base.container import checksum_of
 from sklearn_tdsv._base.errors import AudioError
-from sklearn_tdsv._base.parameters import PROBABILITY
-from sklearn_tdsv._base.progress import Progress
+from sklearn_tdsv._base.parameters import N_JOBS, PROBABILITY, SAMPLE_RATE, HasMethods
 from sklearn_tdsv._base.recording import Recording, as_recording, is_audio
-from sklearn_tdsv._base.threads import single_threaded_blas
-from sklearn_tdsv._base.validation import as_items, as_recordings, label_codes
+from sklearn_tdsv._base.speaker_model import SpeakerModel
+from sklearn_tdsv._base.threads import default_jobs
+from sklearn_tdsv._base.validation import Labels, as_items, as_recordings
+from sklearn_tdsv._scores.engine_parsing import parse_engine
+from sklearn_tdsv._scores.pipelines import unfrozen
 from sklearn_tdsv._scores.trials import KINDS, Distinct
+from sklearn_tdsv._systems import make_engine, with_settings
 from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer
-from sklearn_tdsv._template.learned_features import LearnedFeatures
-from sklearn_tdsv._template.matching import MAX_FRAMES, NO_MATCH, EmbeddedUtterance
-from sklearn_tdsv._template.template_scorer import TemplateScorer
-from sklearn_tdsv._verifier import model_file
-from sklearn_tdsv._verifier.background_trials import Labels, cross_fitted_scores
-from sklearn_tdsv._verifier.enrollment import EnrollmentError, check_quality, check_usable, unusable
-from sklearn_tdsv._verifier.familiarity import learn_phrases, novelty
-from sklearn_tdsv._verifier.state import contents_of, restore
-from sklearn_tdsv._verifier.threshold import LEAST_SCORES, estimate
+from sklearn_tdsv._verifier.enrollment import (
+    build_voiceprint,
+    check_count,
+    extend_voiceprint,
+    upgrade_voiceprint,
+)
+from sklearn_tdsv._verifier.errors import EnrollmentError, ModelFileError, VoiceprintError, reading
+from sklearn_tdsv._verifier.header import Header, read_header, write_header
+from sklearn_tdsv._verifier.hearing import hear, hear_attempts
+from sklearn_tdsv._verifier.locks import taking_turns
+from sklearn_tdsv._verifier.model_file import convert_file, open_file
+from sklearn_tdsv._verifier.names import canonical_name
+from sklearn_tdsv._verifier.policy import Decision, Evidence, decide, pick_one, threshold_for
+from sklearn_tdsv._verifier.roster import Home, Roster
+from sklearn_tdsv._verifier.system import Person, System, Trials, name_background
+from sklearn_tdsv._verifier.training import calibrate_system, fit_system
+from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
-_MOST_BACKGROUND = 4000  # Recordings held in memory for the codebook and the threshold.
-_changing_names = threading.Lock()  # Readers need none: a change swaps in a new scorer.
-
-
-@dataclass(frozen=True)
-class Decision:
-    """The answer to one attempt. ``bool(decision)`` is `accepted`.
-
-    Attributes
-    ----------
-    accepted : bool
-        Whether `score` reached `threshold`.
-    score, threshold : float
-        Similarities, not probabilities.
-    reason : str
-        "match", "no match", "no speech", "incomplete phrase" or "backwards". It is for your
-        logs: shown to whoever attempts, it would guide an impostor.
-    """
-
-    accepted: bool
-    score: float
-    threshold: float
-    reason: str
-
-    def __bool__(self) -> bool:
-        return self.accepted
-
-
-def _canonical(name: Any) -> str:
-    """Give one spelling to names that differ only in how their accents were typed."""
-    if (
-        not isinstance(name, str)
-        or not name.strip()
-        or any(unicodedata.category(c) in ("Cc", "Cs") for c in name)
-    ):
-        raise ValueError(
-            f"A name must be text that is not blank and has no control characters, not {name!r}."
-        )
-    return unicodedata.normalize("NFC", str(name))
+_PEOPLE_AT_ONCE = 512  # In `identify`, which bounds its memory.
+_starting = threading.Lock()
 
 
 class PassphraseVerifier(BaseEstimator):
     """Decide whether a recording is an enrolled person saying their pass-phrase.
 
-    This is `LearnedFeatures`, `CodebookNormalizer` and `TemplateScorer`, with a threshold. Start
-    from `pretrained`, or `fit` on speech from your own microphones. It does not stop a replayed
-    recording or a cloned voice. All methods but `fit` and `calibrate` may be called from several
-    threads at once.
+    An engine finds the evidence, a calibration puts it on one scale, and a threshold decides.
+    Start from `pretrained`, or `fit` any engine on speech from your own microphones. It does not
+    stop a replayed recording or a cloned voice. All methods but `fit` and `calibrate` may be
+    called from several threads at once.
 
     Parameters
     ----------
     false_accept_rate : float, default=0.01
         The share of attempts to let through from impostors who know the phrase. It can be
         changed without fitting again.
+    engine : Pipeline, default=None
+        A pipeline from audio that ends in a speaker model, or `TrialScorer` columns and a fusion.
+        None is the default system. `fit` trains a copy: frozen steps stay as they are, and so
+        does all of a trial pipeline that is already fitted, such as a search's
+        ``best_estimator_``. With a fitted engine, `enroll` and `calibrate` can stand in for `fit`.
     sample_rate : int, default=None
         The rate that `fit` works at; by default the lowest in its audio, at most 16 kHz.
     band : (float, float), default=None
@@ -96,7 +78,7 @@ class PassphraseVerifier(BaseEstimator):
     random_state : int, RandomState or None, default=0
         Seeds `fit`.
     n_jobs : int, default=None
-        Threads; None takes as many as BLAS may use.
+        Threads, for the steps whose own `n_jobs` is None. None takes as many as BLAS may use.
 
     Attributes
     ----------
@@ -108,9 +90,13 @@ class PassphraseVerifier(BaseEstimator):
         Audio below this rate is refused.
     false_reject_rate_ : float or None
         Measured by `fit` with one take enrolled, if `sessions` show repeats, or by `calibrate`.
+    background_ : str
+        A name for what the engine learned. A voiceprint works only with the same one.
     front_end_ : Pipeline
-        From audio to embedded utterances.
-    scorer_ : TemplateScorer
+        From audio to the input of `scorer_`.
+    scorer_ : speaker model
+        The engine's first, with everybody enrolled; from a model file, that reads them all. A
+        change to its parameters voids the threshold until `calibrate` is called.
 
     Examples
     --------
@@ -121,8 +107,14 @@ class PassphraseVerifier(BaseEstimator):
     (True, False)
     """
 
+    system_: System
+    roster_: Roster
     _parameter_constraints: dict = {
-        **LearnedFeatures._parameter_constraints,
+        "engine": [HasMethods(["fit"]), None],
+        "sample_rate": SAMPLE_RATE,
+        "band": [tuple, list, None],
+        "random_state": ["random_state"],
+        "n_jobs": N_JOBS,
         "false_accept_rate": [PROBABILITY],
     }
 
@@ -130,12 +122,14 @@ class PassphraseVerifier(BaseEstimator):
         self,
         false_accept_rate: float = 0.01,
         *,
+        engine: Any = None,
         sample_rate: int | None = None,
         band: tuple[float, float] | None = None,
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.false_accept_rate = false_accept_rate
+        self.engine = engine
         self.sample_rate = sample_rate
         self.band = band
         self.random_state = random_state
@@ -144,26 +138,49 @@ class PassphraseVerifier(BaseEstimator):
     @property
     def threshold_(self) -> float:
         """The least score that is accepted."""
-        check_is_fitted(self)
-        self._validate_params()
-        return self.calibration_.threshold(self.false_accept_rate)
+        self._system().require_calibration()
+        return self._threshold()
 
     @property
     def names_(self) -> list[str]:
         """Who is enrolled, sorted."""
-        return sorted(self._models())
+        check_is_fitted(self)
+        return self.roster_.names()
 
     @property
-    def sample_rate_(self) -> int:
+    def sample_rate_(self) -> int | None:
         """The rate that audio is brought down to."""
-        check_is_fitted(self)
-        return self.front_end_[0].sample_rate_
+        return self._system().engine.sample_rate
+
+    @property
+    def background_(self) -> str:
+        """A name for what the engine learned from its background."""
+        return self._system().background
+
+    @property
+    def front_end_(self) -> Pipeline:
+        """The fitted steps from audio to the input of `scorer_`."""
+        first, *rest = map(unfrozen, self._system().engine.chains[0].steps)
+        names = (
+            "codebook" if isinstance(own, CodebookNormalizer) else f"step{n}"
+            for n, own in enumerate(rest, 1)
+        )
+        return Pipeline([("features", first), *zip(names, rest, strict=True)])
+
+    @property
+    def scorer_(self) -> SpeakerModel:
+        """The engine's first speaker model, with everybody enrolled."""
+        system, voiceprints = self._system(), self.roster_.fetch(self.names_)
+        people = dict(zip(voiceprints, system.people(list(voiceprints.values())), strict=True))
+        # The engine's own object, so that a change to its parameters is seen.
+        model = system.engine.models[0]
+        model.__dict__ = system.scorers(people)[0].__dict__
+        return model
 
     @property
     def false_reject_rate_(self) -> float | None:
         """The share of true attempts rejected, if it was measured at this `false_accept_rate`."""
-        check_is_fitted(self)
-        return self._false_rejects.get(self.false_accept_rate)
+        return self._system().false_rejects.get(self.false_accept_rate)
 
     def fit(self, files: Any, speakers: Any, phrases: Any = None, sessions: Any = None) -> Self:
         """Learn the background and the threshold from people who will not be enrolled.
@@ -186,41 +203,55 @@ class PassphraseVerifier(BaseEstimator):
         self
         """
         self._validate_params()
-        if hasattr(self, "scorer_") and self._models():
+        if self.__sklearn_is_fitted__() and self.names_:
             raise ValueError("A new background would lose everybody enrolled; fit a new verifier.")
         recordings = as_recordings(files, "files")
-        named = {"speakers": speakers, "phrases": phrases, "sessions": sessions}
-        labels = Labels(
-            *(label_codes(values, name, len(recordings)) for name, values in named.items())
-        )
+        labels = Labels.of(len(recordings), speakers, phrases, sessions)
         seed = check_random_state(self.random_state).randint(2**31)
-        rng, progress = np.random.default_rng(seed), Progress()
-
-        features = LearnedFeatures(
-            self.sample_rate, band=self.band, random_state=seed, n_jobs=self.n_jobs
-        )
-        known = [np.where(codes < 0, np.nan, codes) for codes in labels]
-        features.fit(recordings, known[0], phrases=known[1])
-        progress.report("Learned the frame spaces; clustering the background")
-        kept = np.sort(rng.permutation(len(recordings))[:_MOST_BACKGROUND])
-        try:
-            utterances = features.transform([recordings[at] for at in kept])
-        except AudioError as error:
-            raise AudioError({int(kept[at]): text for at, text in error.problems.items()}) from None
-        normalizer = CodebookNormalizer(random_state=seed, n_jobs=self.n_jobs).fit(utterances)
-        scorer = TemplateScorer(n_jobs=self.n_jobs)
-        progress.report("Scoring background trials for the threshold")
-        labels = Labels(*(codes[kept] for codes in labels))
-        scores = cross_fitted_scores(utterances, labels, normalizer, scorer, rng)
-
-        n_speakers = len(set(labels.speakers)) if labels.speakers.max() >= 0 else len(kept)
-        self.calibration_ = estimate(scores[:4], n_speakers, self.false_accept_rate)
-        self.front_end_ = Pipeline([("features", features), ("codebook", normalizer)])
-        self.scorer_ = scorer
-        with single_threaded_blas():
-            self.known_phrases_ = learn_phrases(utterances, labels.speakers, labels.phrases)
-        self._measure_false_rejects(scores.target)
+        engine = make_engine(random_state=seed) if self.engine is None else self.engine
+        audio = {name: own for name in ("sample_rate", "band") if (own := getattr(self, name))}
+        engine = parse_engine(with_settings(engine, audio) if audio else engine)
+        with default_jobs(self.n_jobs):
+            system = fit_system(engine, recordings, labels, seed, self.false_accept_rate)
+        self.roster_ = self.roster_.emptied() if self.__sklearn_is_fitted__() else Roster()
+        self.system_ = system
         return self
+
+    def make_voiceprint(
+        self,
+        takes: Any,
+        free_speech: Any = (),
+        *,
+        check_takes: bool = True,
+        keep_audio: bool = False,
+    ) -> Voiceprint:
+        """Enroll one person for your own database. The verifier is not changed.
+
+        Parameters
+        ----------
+        takes, free_speech, check_takes, keep_audio
+            As for `enroll`.
+
+        Returns
+        -------
+        Voiceprint
+
+        Raises
+        ------
+        EnrollmentError, AudioError
+            As for `enroll`.
+        """
+        recordings = _with_free_speech(takes, free_speech)
+        check_count(recordings)
+        with self._working():
+            self._start_fitted_engine(recordings)
+            system = self._system()
+            heard = hear(system.engine, recordings)
+            voiceprint = build_voiceprint(
+                system, heard, check_takes=check_takes, keep_audio=keep_audio
+            )
+            system.people([voiceprint])  # What the engine refuses must show now, not at a login.
+        return voiceprint
 
     def enroll(
         self,
@@ -230,6 +261,7 @@ class PassphraseVerifier(BaseEstimator):
         *,
         replace: bool = False,
         check_takes: bool = True,
+        keep_audio: bool = False,
     ) -> Self:
         """Enroll one person with one pass-phrase.
 
@@ -237,7 +269,7 @@ class PassphraseVerifier(BaseEstimator):
         ----------
         name : str
             Whom to enroll.
-        takes : sequence of audio
+        takes : sequence of audio, or Voiceprint
             The pass-phrase, best said three times.
         free_speech : sequence of audio, default=()
             The same person saying anything, for `verify`'s second utterance.
@@ -246,6 +278,9 @@ class PassphraseVerifier(BaseEstimator):
         check_takes : bool, default=True
             Refuse takes that are too short, copies of each other or plainly not the same phrase.
             A take with no speech is always refused.
+        keep_audio : bool, default=False
+            Keep the recordings, so that `upgrade` can move the person to another background.
+            Whoever gets hold of them can replay them.
 
         Returns
         -------
@@ -258,19 +293,119 @@ class PassphraseVerifier(BaseEstimator):
         AudioError
             If a recording cannot be read.
         """
-        name = _canonical(name)
-        recordings = _with_free_speech(takes, free_speech)
-        speech = self._embed(recordings)
-        names = [describe(recording, position) for position, recording in enumerate(recordings)]
-        check_usable(speech, names)
-        if check_takes:
-            check_quality(speech, names)
-        model = self._new_scorer(speech, [name] * len(speech)).models_
-        with _changing_names:
-            if name in self._models() and not replace:
-                raise EnrollmentError(f"{name!r} is already enrolled; ask to replace them.")
-            self.scorer_ = self.scorer_.with_models(self._models() | model)
+        name = canonical_name(name)
+        if isinstance(takes, Voiceprint):
+            self._system().people([voiceprint := takes])
+        else:
+            voiceprint = self.make_voiceprint(
+                takes, free_speech, check_takes=check_takes, keep_audio=keep_audio
+            )
+        with self._working(), self.roster_.lock:
+            before = self.roster_.fetch([name]).get(name)
+            if before and not replace:
+                raise EnrollmentError(
+                    f"{name!r} is already enrolled; ask to replace them.", "already enrolled"
+                )
+            self.roster_.put(name, before, voiceprint)
         return self
+
+    def add_takes(self, name: str | Voiceprint, takes: Any, *, check_takes: bool = True) -> Any:
+        """Add recent takes of the pass-phrase, so that an enrollment follows a voice.
+
+        Add only attempts that you are sure are the owner's. A voiceprint grows to six takes. After
+        that the oldest make room, but the first three always stay.
+
+        Parameters
+        ----------
+        name : str or Voiceprint
+            Whose they are.
+        takes : sequence of audio
+            The pass-phrase. Their audio is kept if the person's is.
+        check_takes : bool, default=True
+            Check them as `enroll` does, and refuse a voice that is plainly another's.
+
+        Returns
+        -------
+        self, or Voiceprint
+            Given a voiceprint, a new one; the verifier is then not changed.
+
+        Raises
+        ------
+        EnrollmentError, AudioError
+            As for `enroll`.
+        """
+        recordings = [replace(own, free_speech=False) for own in _with_free_speech(takes, ())]
+        check_count(recordings)
+        with self._working():
+            system = self._system()
+            extend = partial(
+                extend_voiceprint,
+                system,
+                heard=hear(system.engine, recordings),
+                check_takes=check_takes,
+            )
+            if isinstance(name, Voiceprint):
+                system.people([after := extend(name)])
+                return after
+            with self.roster_.lock:
+                before = self.get_voiceprint(name)
+                system.people([after := extend(before)])
+                self.roster_.put(canonical_name(name), before, after)
+        return self
+
+    def get_voiceprint(self, name: str) -> Voiceprint:
+        """Return an enrolled person's voiceprint, which `enroll` takes in place of takes.
+
+        Parameters
+        ----------
+        name : str
+            Whose.
+
+        Returns
+        -------
+        Voiceprint
+        """
+        check_is_fitted(self)
+        return self.roster_.require([name := canonical_name(name)])[name]
+
+    def upgrade(self, voiceprint: Voiceprint) -> Voiceprint:
+        """Move a voiceprint from another background or engine to this verifier's.
+
+        Parameters
+        ----------
+        voiceprint : Voiceprint
+            Made with ``keep_audio=True``. One that already fits is returned as it is.
+
+        Returns
+        -------
+        Voiceprint
+        """
+        with self._working():
+            system = self._system()
+            system.people([upgraded := upgrade_voiceprint(system, voiceprint)])
+        return upgraded
+
+    def upgrade_file(self, path: str | os.PathLike) -> None:
+        """Give a model file this verifier's engine and threshold, and `upgrade` everybody in it.
+
+        If anybody cannot be moved, the file stays as it is. This verifier's people are not copied.
+
+        Parameters
+        ----------
+        path : path
+            The model file.
+        """
+
+        def convert(name: str, voiceprint: Voiceprint) -> Voiceprint:
+            try:
+                return self.upgrade(voiceprint)
+            except ValueError as error:
+                raise VoiceprintError(
+                    f"{path}: {name!r} cannot be moved, so nobody was. {error}"
+                ) from None
+
+        self._system().require_calibration()
+        convert_file(Path(path).resolve(), self._header(), convert)
 
     def remove(self, name: str) -> Self:
         """Forget a person. Once saved, the file holds nothing of them.
@@ -284,18 +419,17 @@ class PassphraseVerifier(BaseEstimator):
         -------
         self
         """
-        with _changing_names:
-            models = dict(self._models())
-            del models[self._enrolled(name, models)]
-            self.scorer_ = self.scorer_.with_models(models)
+        check_is_fitted(self)
+        with self._working(), self.roster_.lock:
+            self.roster_.put(canonical_name(name), self.get_voiceprint(name), None)
         return self
 
-    def verify(self, name: str, audio: Any, free_speech: Any = None) -> Decision:
+    def verify(self, name: str | Voiceprint, audio: Any, free_speech: Any = None) -> Decision:
         """Decide one attempt.
 
         Parameters
         ----------
-        name : str
+        name : str or Voiceprint
             Who it claims to be. An unknown name is an error.
         audio : path, bytes, binary file, (samples, sample_rate) or Recording
             The pass-phrase.
@@ -310,17 +444,9 @@ class PassphraseVerifier(BaseEstimator):
         is_absent = free_speech is None or (
             isinstance(free_speech, tuple | list) and not free_speech
         )
-        second = None if is_absent else [free_speech]
-        (score,), (parts,), threshold = self._score([audio], [name], second)
-        if score >= threshold:
-            reason = "match"
-        elif score <= NO_MATCH:
-            reason = "no speech"
-        elif self.scorer_._combine(parts) < threshold or parts[2:].min() >= 0:
-            reason = "no match"
-        else:
-            reason = "backwards" if parts[3] < 0 else "incomplete phrase"
-        return Decision(reason == "match", float(score), threshold, reason)
+        return decide(
+            self._evidence([audio], [name], None if is_absent else [free_speech]), self._threshold()
+        )
 
     def identify(self, audio: Any) -> str | None:
         """Find who is saying their pass-phrase, if anybody is.
@@ -337,16 +463,20 @@ class PassphraseVerifier(BaseEstimator):
         -------
         str or None
         """
-        threshold, scorer = self.threshold_, self.scorer_
-        utterances = self._embed_attempts([audio])
-        if not hasattr(scorer, "classes_"):
-            return None
-        parts = scorer.score_parts(utterances)[0]
-        n_same_phrase = max(1, int(np.sum(parts[:, 1] + scorer.phrase_margin >= threshold)))
-        shared_rate = self.false_accept_rate / n_same_phrase
-        scores = self._final_scores(scorer, scorer.classes_.tolist(), parts, rate=shared_rate)
-        is_clear = scores.max() >= self.calibration_.threshold(shared_rate)
-        return str(scorer.classes_[scores.argmax()]) if is_clear else None
+        self._system().require_calibration()
+        self._validate_params()
+        names: list[str] = []
+        found = []
+        with self._working():
+            system, everybody = self._system(), self.names_
+            speech = hear_attempts(system.engine, as_recordings([audio]))
+            for start in range(0, len(everybody), _PEOPLE_AT_ONCE):
+                if some := self.roster_.fetch(everybody[start : start + _PEOPLE_AT_ONCE]):
+                    trials = Trials(speech, np.arange(len(some)), np.zeros(len(some), int))
+                    found.append(system.evidence(system.people(list(some.values())), trials)[0])
+                    names += some
+        best = pick_one(join_rows(found), self.false_accept_rate) if found else None
+        return None if best is None else names[best]
 
     def score_trials(self, X: Any, claims: Any, free_speech: Any = None) -> np.ndarray:
         """Score many attempts as `verify` would; those from `threshold_` up are accepted.
@@ -355,8 +485,8 @@ class PassphraseVerifier(BaseEstimator):
         ----------
         X : sequence of audio
             One for each claim. Repeats of a path or an object are read once.
-        claims : sequence of str
-            The claimed names.
+        claims : sequence of str or Voiceprint
+            Who each claims to be.
         free_speech : sequence of audio, default=None
             A second utterance for each claim.
 
@@ -364,14 +494,16 @@ class PassphraseVerifier(BaseEstimator):
         -------
         ndarray of shape (n_claims,)
         """
-        return self._score(X, claims, free_speech)[0]
+        return self._evidence(X, claims, free_speech).scores
 
-    def calibrate(self, X: Any, claims: Any, kinds: Any) -> Self:
+    def calibrate(self, X: Any, claims: Any, kinds: Any, free_speech: Any = None) -> Self:
         """Set the threshold from labelled attempts on the people enrolled.
+
+        It starts from the calibration that `fit` or `pretrained` gave, whatever was called since.
 
         Parameters
         ----------
-        X, claims
+        X, claims, free_speech
             As for `score_trials`.
         kinds : array-like of shape (n_claims,)
             "target", "wrong_phrase", "impostor_known" or "impostor_unknown". Or True and False,
@@ -382,56 +514,58 @@ class PassphraseVerifier(BaseEstimator):
         -------
         self
         """
-        kinds = np.array(as_items(kinds, "kinds"))
-        if kinds.dtype.kind in "biu" and np.isin(kinds, (0, 1)).all():
-            kinds = np.where(kinds, "target", "impostor_known")
-        if not set(kinds.tolist()) <= set(KINDS):
-            raise ValueError(f"kinds must be True and False, or among {KINDS}.")
-        claims = as_items(claims, "claims")
-        _, parts, _ = self._score(X, claims, None)
-        if len(kinds) != len(parts):
-            raise ValueError(f"kinds has {len(kinds)} labels for {len(parts)} claims.")
-        scores = self.scorer_._combine(parts)
-        known, wrong = (
-            np.unique(
-                scores[(kinds == kind) & (scores > NO_MATCH)]
-            )  # A repeated trial counts once.
-            for kind in ("impostor_known", "wrong_phrase")
+        threshold, kinds = self._threshold(), _as_kinds(kinds)
+        with self._working():
+            system = self._system()
+            people, trials = self._read_trials(system, X, claims, free_speech)
+            if len(kinds) != len(trials.test_of):
+                raise ValueError(f"kinds has {len(kinds)} labels for {len(trials.test_of)} claims.")
+            system = calibrate_system(system, people, trials, kinds)
+            targets = system.evidence(people, trials)[0].scores[kinds == "target"]
+        measured = (
+            {self.false_accept_rate: float(np.mean(targets < threshold))} if len(targets) else {}
         )
-        if len(known) < LEAST_SCORES:
-            raise ValueError(
-                f"Calibration needs {LEAST_SCORES} distinct impostor_known trials, not "
-                f"{len(known)}."
-            )
-        if "target" in kinds and np.median(scores[kinds == "target"]) < np.median(known):
-            raise ValueError("The targets score below the impostors; are the kinds swapped?")
-        self.calibration_ = self.calibration_.refitted(known, wrong, self.false_accept_rate)
-        final = self._final_scores(self.scorer_, list(map(_canonical, claims)), parts)
-        self._measure_false_rejects(final[kinds == "target"])
+        self.system_ = replace(system, false_rejects=measured)
         return self
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write the verifier and everybody enrolled, atomically and for the owner's eyes only.
+        """Write the verifier and everybody enrolled, all at once or not at all.
 
-        The file is biometric data. To change one that others may be changing, use `editing`.
+        To the file that it was loaded from, a verifier writes only its own changes, and keeps
+        those of others. Any other file is written over. A new file is for its owner's eyes only,
+        since it is biometric data; an existing one keeps its owner and mode.
 
         Parameters
         ----------
         path : path
             By custom, ending in ``.tdsv``.
+
+        Raises
+        ------
+        ConflictError
+            If saving would undo a change that someone else made meanwhile.
         """
-        check_is_fitted(self)
+        system = self._system()
         self._validate_params()
-        model_file.write(path, contents_of(self))
+        if system.changed_parameter:
+            system.require_calibration()
+        with self._working():
+            self.roster_.save(Path(path).resolve(), system, self.false_accept_rate, self._header)
 
     @classmethod
-    def load(cls, path: str | os.PathLike) -> Self:
-        """Read what `save` wrote. No code in the file is ever run.
+    def load(cls, path: str | os.PathLike, *, trusted: Sequence[Any] = ()) -> Self:
+        """Open what `save` wrote. No code in the file is ever run.
+
+        People are read from the file when they are needed, as they are at that moment. So someone
+        whom another process removes is no longer accepted.
 
         Parameters
         ----------
         path : path
             The model file.
+        trusted : sequence of classes or their full names, default=()
+            Classes from outside this package that the engine may use, such as your own
+            `SpeakerModel`. Most of scikit-learn's need no mention.
 
         Returns
         -------
@@ -440,9 +574,13 @@ class PassphraseVerifier(BaseEstimator):
         Raises
         ------
         ModelFileError
-            If the file is damaged, too large or from a newer release.
+            If the file is damaged, is from a newer release, or needs a class that is not trusted.
         """
-        return model_file.read(path, partial(restore, cls()))
+        opened = open_file(target := Path(path).resolve())
+        verifier = cls._from_header(opened.header, path, trusted)
+        verifier.roster_ = Roster(opened.people)
+        verifier.roster_.settle(verifier._home(target, opened.header), opened.stamp)
+        return verifier
 
     @classmethod
     def pretrained(cls, false_accept_rate: float = 0.01) -> Self:
@@ -458,137 +596,153 @@ class PassphraseVerifier(BaseEstimator):
         PassphraseVerifier
             With nobody enrolled.
         """
-        with resources.as_file(resources.files(__package__) / "pretrained.tdsv") as path:
-            verifier = cls.load(path).set_params(false_accept_rate=false_accept_rate)
+        with resources.as_file(resources.files(__package__) / "pretrained/default.tdsv") as path:
+            verifier = cls._from_header(open_file(path.resolve()).header, path, ())
+        verifier.false_accept_rate = false_accept_rate
         verifier._validate_params()
         return verifier
 
     @classmethod
     @contextmanager
-    def editing(cls, path: str | os.PathLike) -> Iterator[Self]:
+    def editing(cls, path: str | os.PathLike, *, trusted: Sequence[Any] = ()) -> Iterator[Self]:
         """Lock a model file, load it, and save it again unless the block raises.
+
+        Blocks in other threads and processes wait their turn, for up to ten seconds. A coroutine
+        or a nested block never waits. Whatever overlaps is merged as by `save`: it is kept, or
+        the later save raises `ConflictError`.
 
         Parameters
         ----------
         path : path
             A file that does not exist yet starts from `pretrained`.
+        trusted : sequence, default=()
+            As for `load`.
 
         Yields
         ------
         PassphraseVerifier
         """
-        with model_file.lock(path):
-            verifier = cls.load(path) if os.path.exists(path) else cls.pretrained()  # noqa: PTH110
+        with taking_turns(target := Path(path).resolve()):
+            if target.exists():
+                verifier = cls.load(path, trusted=trusted)
+            else:
+                verifier = cls.pretrained()
+                verifier.roster_.settle(verifier._home(target, verifier._header().data))
             yield verifier
-            verifier.save(path)
+            verifier.save(target)
 
-    def _models(self) -> dict[str, Any]:
-        check_is_fitted(self)
-        return getattr(self.scorer_, "models_", {})
+    def __sklearn_is_fitted__(self) -> bool:
+        return "system_" in vars(self)
 
-    @staticmethod
-    def _enrolled(name: str, models: dict[str, Any]) -> str:
-        if _canonical(name) not in models:
-            raise ValueError(f"Nobody is enrolled as {name!r}.")
-        return _canonical(name)
+    def __copy__(self) -> Self:
+        twin = type(self).__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        if self.__sklearn_is_fitted__():
+            twin.roster_ = self.roster_.copy()
+        return twin
 
-    def _measure_false_rejects(self, targets: np.ndarray) -> None:
-        self._false_rejects: dict[float, float | None] = {}
-        if len(targets):
-            self._false_rejects[self.false_accept_rate] = float(np.mean(targets < self.threshold_))
+    def _system(self) -> System:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(
+                "This verifier has no background. Call `fit`, or start from `pretrained`."
+            )
+        return self.system_.current()
 
-    def _embed(self, recordings: Sequence[Recording]) -> list[EmbeddedUtterance]:
-        check_is_fitted(self)
-        features, normalizer = self.front_end_.named_steps.values()
-        features.n_jobs = normalizer.n_jobs = self.scorer_.n_jobs = self.n_jobs
-        return normalizer.transform(features.transform(recordings))
+    def _threshold(self) -> float:
+        if not (isinstance(self.false_accept_rate, float) and 0 < self.false_accept_rate < 1):
+            self._validate_params()  # It takes as long as a tenth of a `verify`.
+        return threshold_for(self.false_accept_rate)
 
-    def _embed_attempts(self, audio: Any) -> list[EmbeddedUtterance]:
-        recordings = [
-            replace(own, free_speech=False) if own.free_speech else own
-            for own in as_recordings(audio)
-        ]
-        utterances = self._embed(recordings)
-        problems = {
-            at: f"{describe(recordings[at], at)} {unusable(utterance)}"
-            for at, utterance in enumerate(utterances)
-            if len(utterance) > MAX_FRAMES
-        }
-        if problems:
-            raise AudioError(problems)
-        return utterances
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        with single_threaded_blas(), default_jobs(self.n_jobs):
+            yield
 
-    def _score(self, X: Any, claims: Any, free_speech: Any) -> tuple[np.ndarray, np.ndarray, float]:
-        """Return the final scores, the scorer's parts and the threshold."""
-        threshold, scorer = self.threshold_, self.scorer_
+    def _start_fitted_engine(self, recordings: list[Recording]) -> None:
+        """Take an engine that has nothing left to learn as it is. It only looks at the audio."""
+        with _starting:
+            if self.engine is not None and not self.__sklearn_is_fitted__():
+                engine, labels = (
+                    parse_engine(self.engine, keep_fitted=True),
+                    Labels.of(len(recordings)),
+                )
+                if engine.is_ready:
+                    engine = engine.fit_background(engine.analyse(recordings), labels)
+                    self.roster_, self.system_ = Roster(), System(engine, name_background(engine))
+
+    def _read_trials(
+        self, system: System, X: Any, claims: Any, free_speech: Any
+    ) -> tuple[list[Person], Trials]:
         claims = as_items(claims, "claims")
-        spelling = {
-            name: self._enrolled(name, getattr(scorer, "models_", {})) for name in set(claims)
-        }
-        names = [spelling[name] for name in claims]
+        for claim in claims:
+            if isinstance(claim, bytes | bytearray | memoryview):
+                raise ValueError("A claim is a name or a Voiceprint; see Voiceprint.from_bytes.")
+        number_of = {claim: n for n, claim in enumerate(dict.fromkeys(claims))}
+        spelled = {own: canonical_name(own) for own in number_of if not isinstance(own, Voiceprint)}
+        enrolled = self.roster_.require(set(spelled.values()))
+        people = system.people(
+            [enrolled[spelled[own]] if own in spelled else own for own in number_of]
+        )
         given = {"X": X} if free_speech is None else {"X": X, "free_speech": free_speech}
         distinct = Distinct()
         positions = [
-            [distinct.number(item) for item in as_items(items, what)]
-            for what, items in given.items()
+            [distinct.number(item) for item in as_items(own, what)] for what, own in given.items()
         ]
-        if any(len(own) != len(names) for own in positions):
+        if any(len(own) != len(claims) for own in positions):
             raise ValueError(
-                f"{' and '.join(given)} must hold one recording for each of the {len(names)} "
-                "claims."
+                f"{' and '.join(given)} must hold one recording for each of the "
+                f"{len(claims)} claims."
             )
         try:
-            utterances = self._embed_attempts(distinct.items)
+            speech = hear_attempts(system.engine, as_recordings(distinct.items))
         except AudioError as error:
-            problems: dict[int, str] = {}
-            for own in positions:
-                for at, n in enumerate(own):
-                    if n in error.problems:
-                        text = error.problems[n].replace(f"recording {n} ", f"recording {at} ", 1)
-                        problems[at] = f"{problems[at]}; {text}" if at in problems else text
-            raise AudioError(problems) from None
-        parts = scorer.score_parts(utterances, names, positions[0])
-        scores = self._final_scores(scorer, names, parts)
-        if free_speech is not None:
-            free = scorer.score_free_speech([utterances[at] for at in positions[1]], names)
-            fused = self._final_scores(scorer, names, parts, free)
-            # Saying the pass-phrase again is no new evidence, and may only count against.
-            _, phrase, _, direction = scorer.score_parts(utterances, names, positions[1]).T
-            is_repeat = (phrase > 0) | (direction > 0.05) | np.equal(positions[0], positions[1])
-            scores = np.where(is_repeat, np.minimum(fused, scores), fused)
-        return scores, parts, threshold
+            raise error.renumbered(
+                (n, at) for own in positions for at, n in enumerate(own)
+            ) from None
+        return people, Trials(
+            speech, np.array([number_of[own] for own in claims]), *map(np.array, positions)
+        )
 
-    def _new_scorer(
-        self, speech: Sequence[EmbeddedUtterance], names: Sequence[str]
-    ) -> TemplateScorer:
-        """Enroll embedded speech in a scorer of its own."""
-        models = self.scorer_.with_models({}).enroll(speech, names).models_
-        with single_threaded_blas():
-            rated = {
-                name: model._replace(novelty=novelty(model.takes, self.known_phrases_))
-                for name, model in models.items()
-            }
-        return self.scorer_.with_models(rated)
+    def _evidence(self, X: Any, claims: Any, free_speech: Any) -> Evidence:
+        with self._working():
+            system = self._system()
+            system.require_calibration()
+            return system.evidence(*self._read_trials(system, X, claims, free_speech))[0]
 
-    def _final_scores(
-        self,
-        scorer: TemplateScorer,
-        names: Sequence[str],
-        parts: np.ndarray,
-        free: np.ndarray | None = None,
-        rate: float | None = None,
-    ) -> np.ndarray:
-        rate = rate or self.false_accept_rate
-        scores = scorer._combine(parts)
-        if free is not None:
-            scores = self.calibration_.fuse(scores, free, rate)
-        novelties = np.array([scorer.models_[name].novelty for name in names])
-        return self.calibration_.final_scores(scores, parts, novelties, rate)
+    def _header(self) -> Header:
+        parameters = self.get_params(deep=False)
+        del parameters["n_jobs"]  # It belongs to the machine.
+        # Of a search, only its engine; and of that, neither what it learned nor whom it enrolled.
+        parameters["engine"] = (
+            None
+            if self.engine is None
+            else clone(getattr(self.engine, "best_estimator_", self.engine))
+        )
+        return write_header(parameters, self._system())
+
+    @classmethod
+    def _from_header(cls, header: bytes, path: Any, trusted: Sequence[Any]) -> Self:
+        parameters, system = read_header(header, path, trusted)
+        with reading(path, "tdsv model file", ModelFileError):
+            verifier = cls().set_params(**parameters)
+            verifier._validate_params()
+        verifier.system_, verifier.roster_ = system, Roster()
+        return verifier
+
+    def _home(self, path: Path, header: bytes) -> Home:
+        return Home(path, checksum_of(header), self.system_, self.false_accept_rate)
+
+
+def _as_kinds(kinds: Any) -> np.ndarray:
+    kinds = np.array(as_items(kinds, "kinds"))
+    if kinds.dtype.kind in "biu" and np.isin(kinds, (0, 1)).all():
+        kinds = np.where(kinds, "target", "impostor_known")
+    if not set(kinds.tolist()) <= set(KINDS):
+        raise ValueError(f"kinds must be True and False, or among {KINDS}.")
+    return kinds
 
 
 def _with_free_speech(takes: Any, free_speech: Any) -> list[Recording]:
-    if is_audio(takes) and is_audio(free_speech):
-        raise ValueError("Give the takes as one list: enroll(name, [first, second]).")
     takes, free = ([items] if is_audio(items) else items for items in (takes, free_speech))
     free = [] if free is None else as_items(free, "free_speech")
     marked = [replace(as_recording(item), free_speech=True) for item in free]

@@ -6,14 +6,6 @@ from typing import Any
 
 import click
 
-PATH = click.Path(path_type=Path)
-RATE = click.FloatRange(0, 1, min_open=True, max_open=True)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-sample_rate_option = click.option(
-    "--sample-rate",
-    type=int,
-    help="Rate to train at, in Hz.  [default: the lowest found, at most 16000]",
-)
 _COLUMNS = {
     "n_targets": ("targets", "{:d}"),
     "n_nontargets": ("non-targets", "{:d}"),

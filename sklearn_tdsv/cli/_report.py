@@ -68,7 +68,7 @@ def _figure(draw: Callable[..., Any], caption: str) -> str:
 
 def _figures(protocol: Protocol, result: Evaluation) -> Iterator[str]:
     draw: Callable[..., Any]
-    ran = np.flatnonzero(result.scores > REJECTED)
+    ran = np.flatnonzero([test is not None for test in result.tests] & (result.scores > REJECTED))
     kinds = np.full(len(result.scores), "unlabelled") if protocol.kinds is None else protocol.kinds
     if protocol.kinds is not None:
         draw = partial(plots.TrialDetDisplay.from_predictions, kinds, result.scores)
@@ -78,12 +78,15 @@ def _figures(protocol: Protocol, result: Evaluation) -> Iterator[str]:
         plots.ScoreDistributionDisplay.from_predictions, kinds, scores, threshold=result.threshold
     )
     yield _figure(draw, "The scores of each kind of trial.")
-    if result.threshold is not None:
-        rule = SimpleNamespace(
-            decision_function=lambda grid: result.model._combine(grid) - result.threshold
-        )
+    if result.threshold is not None and len(result.evidence) == 2:
+        rule = SimpleNamespace(decision_function=lambda grid: grid.min(axis=1) - result.threshold)
+        evidence = np.column_stack(list(result.evidence.values()))[ran]
         draw = partial(
-            plots.FusionDisplay.from_estimator, rule, parts, kinds, score_names=("Voice", "Phrase")
+            plots.FusionDisplay.from_estimator,
+            rule,
+            evidence,
+            kinds,
+            score_names=("Voice", "Phrase"),
         )
         yield _figure(draw, "The two kinds of evidence, and where together they are accepted.")
     if isinstance(result.model, SCHMMPassphraseScorer) and len(set(kinds == "target")) == 2:

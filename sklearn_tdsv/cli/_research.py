@@ -7,23 +7,23 @@ from typing import Any
 import click
 
 import sklearn_tdsv
-from sklearn_tdsv.cli._output import (
+from sklearn_tdsv.cli._options import (
+    PAPER_SYSTEMS,
     PATH,
     RATE,
-    check_writable,
     json_option,
+    make_verifier,
     sample_rate_option,
-    show,
-    table_text,
+    set_option,
+    system_option,
 )
+from sklearn_tdsv.cli._output import check_writable, show, table_text
 
-_PAPER_SYSTEMS = ("gmm-ubm", "ebd", "ebd-constrained")
 _APPLIES_TO = {
-    "features": _PAPER_SYSTEMS,
-    "n_components": _PAPER_SYSTEMS,
+    "features": PAPER_SYSTEMS,
+    "n_components": PAPER_SYSTEMS,
     "sync_points": ("ebd-constrained",),
     "pretrained": ("default",),
-    "false_accept_rate": ("default",),
 }
 
 
@@ -40,26 +40,18 @@ def _refuse_unused(names: Any, why: str) -> None:
 
 @click.command()
 @click.argument("folder", type=PATH)
-@click.option(
-    "--system",
-    type=click.Choice(["default", *_PAPER_SYSTEMS]),
-    default="default",
-    show_default=True,
-)
+@system_option
+@set_option
 @click.option(
     "--features",
     type=click.Choice(["mfcc", "larcher", "mporas"]),
-    default="mfcc",
-    show_default=True,
-    help="The front end of Larcher's systems.",
+    help="The front end of the papers' systems.  [default: mporas for his, otherwise mfcc]",
 )
 @click.option(
     "--components",
     "n_components",
     type=click.IntRange(1),
-    default=256,
-    show_default=True,
-    help="The size of their UBM.",
+    help="The size of their UBM.  [default: 256]",
 )
 @click.option(
     "--sync-points",
@@ -73,22 +65,27 @@ def _refuse_unused(names: Any, why: str) -> None:
 @click.option(
     "--false-accept-rate",
     type=RATE,
-    default=0.01,
-    show_default=True,
-    help="Sets the default system's threshold.",
+    help="Sets the threshold. A paper's system gets one only with this.  [default: 0.01]",
 )
 @sample_rate_option
 @click.option(
     "--skip-bad", is_flag=True, help="List bad recordings, reject their trials and carry on."
 )
-@click.option("--scores", type=PATH, help="Write the rows of trials.csv with their scores.")
+@click.option(
+    "--scores", type=PATH, help="Write the rows of trials.csv with their scores and evidence."
+)
 @click.option("--kaldi-scores", type=PATH, help="Write 'model test score' lines.")
 @click.option("--report", type=PATH, help="Write a self-contained HTML page; needs the plot extra.")
 @json_option
 def evaluate(
     folder: Path,
     system: str,
+    settings: dict[str, Any],
     pretrained: bool,
+    false_accept_rate: float | None,
+    features: str | None,
+    sync_points: str | None,
+    skip_bad: bool,
     scores: Path | None,
     kaldi_scores: Path | None,
     report: Path | None,
@@ -97,6 +94,7 @@ def evaluate(
 ) -> None:
     """Run a system on a protocol FOLDER, and print its error rates."""
     from sklearn_tdsv import datasets, evaluation
+    from sklearn_tdsv._systems import default_features
     from sklearn_tdsv.datasets._building import AUDIO_SUFFIXES, TABLES
     from sklearn_tdsv.datasets._lists import check_kaldi_ids, name_tests
     from sklearn_tdsv.datasets._tables import write_table
@@ -105,7 +103,7 @@ def evaluate(
         [name for name, systems in _APPLIES_TO.items() if system not in systems],
         f"with --system {system}",
     )
-    _refuse_unused(["sample_rate"] * pretrained, "with --pretrained")
+    _refuse_unused(["sample_rate", "settings"] * pretrained, "with --pretrained")
     for output in filter(None, (scores, kaldi_scores, report)):
         check_writable(output)
         if output.resolve() in [(folder / name).resolve() for name in TABLES]:
@@ -120,14 +118,20 @@ def evaluate(
     test_ids = name_tests(protocol.columns)
     if kaldi_scores:
         check_kaldi_ids([*protocol.models, *test_ids])
+    if (sync_points or "").isdecimal():
+        options["n_sync_points"], sync_points = click.IntRange(1)(sync_points), None
+    settings = {name: value for name, value in options.items() if value is not None} | settings
     if pretrained:
-        options["verifier"] = sklearn_tdsv.PassphraseVerifier.pretrained(
-            options["false_accept_rate"]
-        )
-    if (options["sync_points"] or "").isdecimal():
-        options["sync_points"] = click.IntRange(1)(options["sync_points"])
+        engine = sklearn_tdsv.PassphraseVerifier.pretrained(false_accept_rate or 0.01)
+    elif system == "default" or false_accept_rate:
+        engine = make_verifier(system, features, settings, false_accept_rate or 0.01)
+    else:
+        engine = sklearn_tdsv.make_engine(system, features, **settings)
 
-    result = evaluation.evaluate(protocol, system, **options)
+    result = evaluation.evaluate(protocol, engine, sync_points=sync_points, skip_bad=skip_bad)
+    result.settings["system"] = system
+    if system != "default":
+        result.settings["features"] = features or default_features(system)
     for problem in result.problems:
         click.echo(f"Skipped: {problem}", err=True)
     table = (
@@ -139,11 +143,12 @@ def evaluate(
         columns: dict[str, Any] = {
             name: cells
             for name, cells in protocol.columns.items()
-            if name not in ("score", "accepted")
+            if name not in ("score", "accepted", "voice_evidence", "phrase_evidence")
         }
         columns["score"] = result.scores.tolist()
         if result.threshold is not None:
             columns["accepted"] = (result.scores >= result.threshold).astype(int).tolist()
+        columns |= {f"{name}_evidence": own.tolist() for name, own in result.evidence.items()}
         write_table(scores, columns)
     if kaldi_scores:
         datasets.write_kaldi_scores(kaldi_scores, protocol.claims.tolist(), test_ids, result.scores)
@@ -256,12 +261,12 @@ def protocol(
 def demo(context: click.Context) -> None:
     """Evaluate every system on synthetic voices, from audio files to error rates."""
     click.echo("These voices are synthetic: the figures show that it runs, not how accurate it is.")
-    data = sklearn_tdsv.datasets.make_passphrases(n_speakers=24, n_phrases=4, n_free=1)
+    data = sklearn_tdsv.datasets.make_passphrases(n_speakers=24, n_phrases=4, n_free=2)
     with tempfile.TemporaryDirectory() as folder:
         sklearn_tdsv.datasets.make_protocol(
             folder, data.audio, data.speakers, data.phrases, data.sessions
         )
-        for system in (*_PAPER_SYSTEMS, "default"):
+        for system in (*PAPER_SYSTEMS, "default"):
             click.echo()
             context.invoke(evaluate, folder=Path(folder), system=system)
 

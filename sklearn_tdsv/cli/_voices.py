@@ -3,18 +3,21 @@
 import os
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
 import sklearn_tdsv
-from sklearn_tdsv.cli._output import (
+from sklearn_tdsv.cli._options import (
     PATH,
     RATE,
-    check_writable,
     json_option,
+    make_verifier,
     sample_rate_option,
-    show,
+    set_option,
+    system_option,
 )
+from sklearn_tdsv.cli._output import check_writable, show
 
 model_argument = click.argument("model", type=PATH)
 
@@ -31,6 +34,8 @@ class _Deciding(click.Command):
 @click.command()
 @model_argument
 @click.argument("source", type=PATH)
+@system_option
+@set_option
 @click.option(
     "--false-accept-rate",
     type=RATE,
@@ -44,6 +49,8 @@ class _Deciding(click.Command):
 def train(
     model: Path,
     source: Path,
+    system: str,
+    settings: dict[str, Any],
     false_accept_rate: float,
     sample_rate: int | None,
     force: bool,
@@ -54,7 +61,7 @@ def train(
     SOURCE is a CSV list (path, speaker, phrase), a protocol folder, a Kaldi data folder, or a
     folder of speaker/phrase/take.wav.
     """
-    from sklearn_tdsv._verifier.model_file import lock
+    from sklearn_tdsv._verifier.locks import taking_turns
     from sklearn_tdsv.datasets._sources import load_source
 
     def check_free() -> None:
@@ -63,10 +70,11 @@ def train(
 
     check_writable(model)
     check_free()
+    settings = ({"sample_rate": sample_rate} if sample_rate else {}) | settings
+    verifier = make_verifier(system, None, settings, false_accept_rate)
     data = load_source(source)
-    verifier = sklearn_tdsv.PassphraseVerifier(false_accept_rate, sample_rate=sample_rate)
     verifier.fit(data.audio, data.speakers, data.phrases, data.sessions)
-    with lock(model):
+    with taking_turns(model.resolve()):
         check_free()
         verifier.save(model)
     facts = {
@@ -94,6 +102,9 @@ def train(
     help="The same person saying anything; may be repeated.",
 )
 @click.option("--replace", is_flag=True, help="Replace someone of that name.")
+@click.option(
+    "--keep-audio", is_flag=True, help="Keep the recordings in MODEL, for `tdsv upgrade`."
+)
 @json_option
 def enroll(
     model: Path,
@@ -101,6 +112,7 @@ def enroll(
     takes: tuple[Path, ...],
     free_speech: tuple[Path, ...],
     replace: bool,
+    keep_audio: bool,
     as_json: bool,
 ) -> None:
     """Enroll NAME from takes of their pass-phrase, best three.
@@ -110,7 +122,7 @@ def enroll(
     if Path(name).suffix and os.path.isfile(name):  # noqa: PTH113  A name may be too long for a path.
         raise click.UsageError(f"{name} is a file; give NAME before the takes.")
     with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
-        verifier.enroll(name, takes, free_speech, replace=replace)
+        verifier.enroll(name, takes, free_speech, replace=replace, keep_audio=keep_audio)
     show(as_json, {"enrolled": name, "n_takes": len(takes)}, f"Enrolled {name}")
 
 
@@ -169,4 +181,46 @@ def remove(model: Path, name: str, as_json: bool) -> None:
     show(as_json, {"removed": name}, f"Removed {name}")
 
 
-COMMANDS = [train, enroll, verify, identify, list_names, remove]
+@click.command("add-takes")
+@click.argument("model", type=click.Path(exists=True, path_type=Path))
+@click.argument("name")
+@click.argument("takes", type=PATH, nargs=-1, required=True)
+@json_option
+def add_takes(model: Path, name: str, takes: tuple[Path, ...], as_json: bool) -> None:
+    """Add recent takes of NAME's pass-phrase, which you are sure are theirs."""
+    with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
+        n_takes = verifier.add_takes(name, takes).get_voiceprint(name).n_takes
+    show(as_json, {"name": name, "n_takes": n_takes}, f"{name} now has {n_takes} takes")
+
+
+@click.command()
+@click.argument("model", type=click.Path(exists=True, path_type=Path))
+@click.option(
+    "--to", "target", type=PATH, help="Move to the engine and threshold of this model file."
+)
+@click.option("--pretrained", is_flag=True, help="Move to the pretrained model.")
+@json_option
+def upgrade(model: Path, target: Path | None, pretrained: bool, as_json: bool) -> None:
+    """Bring MODEL to the current file format, or everybody in it to another background.
+
+    A move needs the audio that `enroll --keep-audio` keeps. If anybody lacks it, nothing changes.
+    """
+    verifiers = sklearn_tdsv.PassphraseVerifier
+    if target and pretrained:
+        raise click.UsageError("Give --to or --pretrained, not both.")
+    if target:
+        verifiers.load(target).upgrade_file(model)
+    elif pretrained:
+        verifiers.pretrained(verifiers.load(model).false_accept_rate).upgrade_file(model)
+    else:
+        verifiers.load(model).save(model)
+    upgraded = verifiers.load(model)
+    facts = {"n_people": len(upgraded.names_), "background": upgraded.background_}
+    show(
+        as_json,
+        facts,
+        "Upgraded {}: {n_people} people, background {background}".format(model, **facts),
+    )
+
+
+COMMANDS = [train, enroll, add_takes, verify, identify, list_names, remove, upgrade]

@@ -1,33 +1,36 @@
 """Run a whole system on a protocol folder."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 
-from sklearn_tdsv._audio.cepstral_features import CepstralFeatures
-from sklearn_tdsv._audio.decoding import describe
 from sklearn_tdsv._base.errors import AudioError
-from sklearn_tdsv._base.progress import Progress
+from sklearn_tdsv._base.progress import Progress, logger
 from sklearn_tdsv._base.recording import Recording
-from sklearn_tdsv._gmm.map_model import MAPSpeakerModel
-from sklearn_tdsv._gmm.schmm import SCHMMPassphraseScorer
-from sklearn_tdsv._gmm.ubm import UBMTransformer
+from sklearn_tdsv._base.speaker_model import SpeakerModel
+from sklearn_tdsv._base.threads import default_jobs
+from sklearn_tdsv._base.validation import Labels
+from sklearn_tdsv._scores.engine import Engine
+from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._scores.trials import as_object_array
-from sklearn_tdsv._verifier.enrollment import unusable
+from sklearn_tdsv._systems import default_features, make_engine, with_settings
+from sklearn_tdsv._verifier.background_trials import cross_fitted_scores
+from sklearn_tdsv._verifier.enrollment import build_voiceprint
+from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, hear, is_too_long
+from sklearn_tdsv._verifier.system import System, Trials
+from sklearn_tdsv._verifier.training import train_fusion
 from sklearn_tdsv._verifier.verifier import PassphraseVerifier
 from sklearn_tdsv.datasets._boundaries import match_sync_points
 from sklearn_tdsv.datasets._protocol import Protocol
 from sklearn_tdsv.datasets._tables import StrPath
 
-SYSTEMS = ("default", "gmm-ubm", "ebd", "ebd-constrained")
-FRONT_ENDS: dict[str, Any] = {
-    "mfcc": CepstralFeatures,
-    "larcher": CepstralFeatures.larcher,
-    "mporas": CepstralFeatures.mporas,
-}
+_N_PROBES = 20  # Recordings shown to a ready engine, in case the first are bad.
 REJECTED = -1000.0  # The score of a trial that could not be run.
 
 
@@ -40,9 +43,9 @@ class Evaluation:
     scores : ndarray of shape (n_trials,)
         In the order of the protocol's trials; -1000 where a recording was bad.
     threshold : float or None
-        The default system's.
+        The verifier's; None for a bare engine.
     parts : ndarray of shape (n_trials, n_parts)
-        The speaker model's partial scores.
+        The partial scores of the first speaker model.
     settings : dict
         What was run.
     problems : list of str
@@ -51,6 +54,8 @@ class Evaluation:
         With everybody enrolled.
     tests : list
         The features of each trial's attempt.
+    evidence : dict of str to ndarray of shape (n_trials,)
+        "voice" and perhaps "phrase": calibrated for a verifier, and raw for a bare engine.
     """
 
     scores: np.ndarray
@@ -60,6 +65,7 @@ class Evaluation:
     problems: list[str]
     model: Any = field(repr=False)
     tests: list[Any] = field(repr=False)
+    evidence: dict[str, np.ndarray] = field(default_factory=dict, repr=False)
 
 
 def _without_bad(
@@ -77,114 +83,180 @@ def _without_bad(
                 raise AudioError(dict(enumerate(problems))) from None
 
 
-class _DefaultSystem:
-    """`PassphraseVerifier`, with all of a protocol's models enrolled at once."""
-
-    def __init__(self, verifier: PassphraseVerifier, enrolled: set[Recording]) -> None:
-        self.verifier, self.enrolled = verifier, enrolled
-        self.threshold: float | None = verifier.threshold_
-        self.settings = {
-            "sample_rate": verifier.sample_rate_,
-            "false_accept_rate": verifier.false_accept_rate,
-        }
-
-    def prepare(self, recordings: list[Recording]) -> list[Any]:
-        utterances = self.verifier.front_end_.transform(recordings)
-        problems = {
-            at: f"{describe(recording, at)} {reason}"
-            for at, (recording, utterance) in enumerate(zip(recordings, utterances, strict=True))
-            # A silent attempt is simply rejected.
-            if (len(utterance) or recording in self.enrolled) and (reason := unusable(utterance))
-        }
-        if problems:
-            raise AudioError(problems)
-        return utterances
-
-    def enroll(self, speech: list[Any], names: list[str]) -> Any:
-        return self.verifier._new_scorer(speech, names)
-
-    def combine(self, model: Any, claims: np.ndarray, parts: np.ndarray) -> np.ndarray:
-        return self.verifier._final_scores(model, claims.tolist(), parts)
+def _train(protocol: Protocol, fit: Callable[..., Any], problems: list[str]) -> Any:
+    if protocol.background is None:
+        raise ValueError(
+            "The protocol has no background.csv; only a system that is already fitted needs none."
+        )
+    columns = [
+        as_object_array(protocol.background[name])
+        for name in ("audio", "speakers", "phrases", "sessions")
+    ]
+    return _without_bad(
+        lambda good: fit(*(own[good] for own in columns)), len(columns[0]), problems
+    )[0]
 
 
-class _LarcherSystem:
-    """One of the three systems in Larcher's Table 2."""
+def _fit_engine(engine: Engine, audio: Any, *names: Any) -> Engine:
+    recordings, labels = list(audio), Labels.of(len(audio), *names)
+    engine = engine.fit_analysis(recordings, labels)
+    analysed = engine.analyse(recordings)
+    fitted = engine.fit_background(analysed, labels)
+    if engine.fusion is None or isinstance(engine.fusion, FrozenEstimator):
+        return fitted
+    scenarios = cross_fitted_scores(engine, analysed, labels, np.random.default_rng(0), vary=False)
+    return train_fusion(fitted, scenarios.get("plain"))
 
-    threshold = None
 
-    def __init__(
-        self,
-        name: str,
-        front_end: CepstralFeatures,
-        ubm: UBMTransformer,
-        aligned: dict[Recording, Recording],
-    ) -> None:
-        self.front_end, self.aligned = front_end, aligned
-        self.model = MAPSpeakerModel(FrozenEstimator(ubm))
-        if name != "gmm-ubm":
-            self.model = SCHMMPassphraseScorer(ubm=self.model.ubm, constrained=name != "ebd")
-        self.settings = {"sample_rate": front_end.sample_rate_, "n_components": len(ubm.weights_)}
+def _second_utterances(protocol: Protocol, engine: Engine) -> list[Any] | None:
+    """Return the trials' second utterances, if the engine is made for them."""
+    if not engine.has_free_speech_branch:
+        return None
+    if not any(protocol.free_tests):
+        logger.warning(
+            "trials.csv has no free_path, so the pass-phrase is scored alone, with no fusion."
+        )
+        return None
+    if not all(protocol.free_tests):
+        raise ValueError(
+            f"Trial {protocol.free_tests.index(None) + 1} has no free_path, and others have one."
+        )
+    for name, speech in protocol.models.items():
+        if not any(own.free_speech for own in speech):
+            raise ValueError(f"Model {name!r} has no free speech, which this system needs.")
+    return protocol.free_tests
 
-    def prepare(self, recordings: list[Recording]) -> list[Any]:
-        return self.front_end.transform([self.aligned.get(own, own) for own in recordings])
 
-    def enroll(self, speech: list[Any], names: list[str]) -> Any:
-        return self.model.enroll(speech, names)
+def _hear(
+    engine: Engine,
+    is_verifier: bool,
+    enrolled: set[Recording],
+    audio: list[Recording],
+    aligned: dict,
+) -> list[Heard]:
+    recordings = [aligned.get(own, own) for own in audio]
+    if is_verifier:
+        heard = hear(engine, recordings)
+    else:
+        heard = list(map(Heard, recordings, engine.adapt(engine.analyse(recordings)), repeat(0.0)))
+    # A silent attempt is simply rejected.
+    reasons = {
+        at: NO_SPEECH_HEARD
+        for at, own in enumerate(heard)
+        if not own.speech and audio[at] in enrolled
+    }
+    if reasons := reasons | {at: TOO_LONG for at, own in enumerate(heard) if is_too_long(own)}:
+        raise AudioError.about(recordings, reasons)
+    return heard
 
-    def combine(self, model: Any, claims: np.ndarray, parts: np.ndarray) -> np.ndarray:
-        return model._combine(parts)
+
+class _Found(NamedTuple):
+    scores: np.ndarray
+    evidence: dict[str, np.ndarray]
+    parts: np.ndarray
+    model: SpeakerModel
+
+
+def _decide(system: System, models: dict[str, list[Heard]], trials: Trials) -> _Found:
+    people = system.people(
+        [build_voiceprint(system, own, check_takes=False) for own in models.values()]
+    )
+    evidence, parts = system.evidence(people, trials)
+    return _Found(
+        evidence.scores,
+        evidence.values,
+        parts,
+        system.scorers(dict(zip(models, people, strict=True)))[0],
+    )
+
+
+def _score(engine: Engine, models: dict[str, list[Heard]], trials: Trials) -> _Found:
+    scorers = engine.enroll({name: [own.speech for own in heard] for name, heard in models.items()})
+    claims = np.array(list(models))[trials.person_of]
+    raw = engine.fuse(
+        engine.score(scorers, claims, trials.speech, trials.test_of, trials.second_of)
+    )
+    evidence = dict(raw.evidence)
+    evidence["voice"] = evidence.pop("joint", evidence["voice"])
+    return _Found(
+        raw.columns[:, 0] if engine.fusion is None else evidence["voice"],
+        evidence,
+        raw.parts,
+        scorers[0],
+    )
+
+
+def _settings(engine: Engine) -> dict[str, Any]:
+    """List the plain parameters of the engine's parts; of two with one name, the later counts."""
+    values = (pair for part in engine.estimators() for pair in part.get_params(deep=False).items())
+    plain = {name: value for name, value in values if isinstance(value, str | int | float)}
+    return {name: value for name, value in plain.items() if name not in ("n_jobs", "verbose")} | {
+        "sample_rate": engine.sample_rate
+    }
 
 
 def _run(
     protocol: Protocol,
-    system: _DefaultSystem | _LarcherSystem,
-    settings: dict[str, Any],
+    engine: Engine,
+    system: System | None,
+    aligned: dict,
     problems: list[str],
     skip_bad: bool,
 ) -> Evaluation:
-    audio, progress = protocol.client_audio, Progress()
-    prepared, good = _without_bad(
-        lambda good: system.prepare([audio[at] for at in good]), len(audio), problems
+    seconds, progress = _second_utterances(protocol, engine), Progress()
+    audio = list(dict.fromkeys([*protocol.client_audio, *(seconds or ())]))
+    enrolled = {own for speech in protocol.models.values() for own in speech}
+    heard, good = _without_bad(
+        lambda good: _hear(
+            engine, system is not None, enrolled, [audio[at] for at in good], aligned
+        ),
+        len(audio),
+        problems,
     )
     position = {audio[at]: n for n, at in enumerate(good)}
     models = {
-        name: speech
+        name: [heard[position[own]] for own in speech]
         for name, speech in protocol.models.items()
         if all(own in position for own in speech)
     }
-    test_of = np.array([position.get(test, -1) for test in protocol.tests])
-    runnable = (test_of >= 0) & np.isin(protocol.claims, list(models))
+    number_of = {name: n for n, name in enumerate(models)}
+    columns = [[number_of.get(name, -1) for name in protocol.claims.tolist()]]
+    columns += [
+        [position.get(own, -1) for own in tests] for tests in (protocol.tests, seconds) if tests
+    ]
+    trials = Trials([own.speech for own in heard], *map(np.array, columns))
+    # A verifier has its own score for silence.
+    runnable = (np.min(columns, axis=0) >= 0) & (system is not None or trials.spoken)
     if (problems and not skip_bad) or not runnable.any():
-        raise AudioError(dict(enumerate(problems)))
+        raise AudioError(dict(enumerate(problems or ["No attempt holds speech"])))
 
     progress.report(f"Enrolling {len(models)} models and scoring {runnable.sum()} trials")
-    model = system.enroll(
-        [prepared[position[own]] for speech in models.values() for own in speech],
-        [name for name, speech in models.items() for _ in speech],
-    )
-    found = model.score_parts(prepared, protocol.claims[runnable], test_of[runnable])
-    parts, scores = (
-        np.full((len(runnable), found.shape[1]), REJECTED),
-        np.full(len(runnable), REJECTED),
-    )
-    parts[runnable], scores[runnable] = (
-        found,
-        system.combine(model, protocol.claims[runnable], found),
-    )
-    settings = settings | system.settings | model.get_params(deep=False)
-    settings = {name: value for name, value in settings.items() if name not in ("ubm", "n_jobs")}
-    tests = [prepared[at] if at >= 0 else None for at in test_of]
+    chosen = trials.take(runnable)
+    found = _score(engine, models, chosen) if system is None else _decide(system, models, chosen)
+
+    def for_all_trials(values: np.ndarray) -> np.ndarray:
+        everything = np.full((len(runnable), *values.shape[1:]), REJECTED)
+        everything[runnable] = values
+        return everything
+
     return Evaluation(
-        scores, system.threshold, parts, settings, list(dict.fromkeys(problems)), model, tests
+        for_all_trials(found.scores),
+        None,
+        for_all_trials(found.parts),
+        _settings(engine),
+        list(dict.fromkeys(problems)),
+        found.model,
+        [heard[at].speech[0] if at >= 0 and heard[at].speech else None for at in trials.test_of],
+        {name: for_all_trials(own) for name, own in found.evidence.items()},
     )
 
 
 def evaluate(
     protocol: Protocol,
-    system: str = "default",
+    system: Any = "default",
     *,
-    features: str = "mfcc",
-    n_components: int = 256,
+    features: str | None = None,
+    n_components: int | None = None,
     sync_points: int | StrPath | None = None,
     verifier: PassphraseVerifier | None = None,
     false_accept_rate: float = 0.01,
@@ -199,12 +271,14 @@ def evaluate(
     ----------
     protocol : Protocol
         From `datasets.load_protocol`.
-    system : {"default", "gmm-ubm", "ebd", "ebd-constrained"}, default="default"
-        `PassphraseVerifier`, or one of the three in Larcher's Table 2.
-    features : {"mfcc", "larcher", "mporas"}, default="mfcc"
-        The front end of Larcher's systems.
-    n_components : int, default=256
-        The size of their UBM.
+    system : str, engine or PassphraseVerifier, default="default"
+        An engine, or the name of one as for `make_engine`, gives its own scores and no threshold.
+        Its frozen steps stay as they are. A verifier, or "default", gives calibrated scores and
+        its threshold; it is fitted on the background unless it is fitted already.
+    features : {"mfcc", "larcher", "mporas"}, default=None
+        The front end of a paper's named system, as for `make_engine`.
+    n_components : int, default=None
+        The size of its UBM; by default 256.
     sync_points : int or path, default=None
         For "ebd-constrained": find this many in recordings that have none, or read them from a
         CTM file or a folder of TextGrids.
@@ -221,43 +295,41 @@ def evaluate(
     -------
     Evaluation
     """
-    if system not in SYSTEMS or features not in FRONT_ENDS:
-        raise ValueError(
-            f"system must be one of {SYSTEMS}, and features one of {tuple(FRONT_ENDS)}."
-        )
+    settings: dict[str, Any] = {"system": system if isinstance(system, str) else "custom"}
     if verifier is not None and system != "default":
         raise ValueError(f"verifier has no use with system={system!r}.")
-    if protocol.background is None and verifier is None:
-        raise ValueError(
-            "The protocol has no background.csv; only the pretrained system needs none."
-        )
-    problems: list[str] = []
-
-    def train(fit: Callable[..., Any]) -> Any:
-        background: Any = protocol.background
-        columns = [
-            as_object_array(background[name])
-            for name in ("audio", "speakers", "phrases", "sessions")
-        ]
-        return _without_bad(
-            lambda good: fit(*(own[good] for own in columns)), len(columns[0]), problems
-        )[0]
-
-    if system == "default":
-        verifier = verifier or train(
-            PassphraseVerifier(false_accept_rate, sample_rate=sample_rate).fit
-        )
-        enrolled = {own for speech in protocol.models.values() for own in speech}
-        return _run(
-            protocol, _DefaultSystem(verifier, enrolled), {"system": system}, problems, skip_bad
-        )
-
-    front_end, aligned = FRONT_ENDS[features](sample_rate=sample_rate), {}
+    if isinstance(system, PassphraseVerifier):
+        verifier = system
+    elif system == "default":
+        verifier = verifier or PassphraseVerifier(false_accept_rate, sample_rate=sample_rate)
+    else:
+        given = {"n_components": n_components, "sample_rate": sample_rate}
+        given["n_sync_points"] = sync_points if isinstance(sync_points, int) else None
+        given = {name: value for name, value in given.items() if value is not None}
+        if isinstance(system, str):
+            settings["features"] = features or default_features(system)
+            system = make_engine(system, features, **given)
+        elif given:
+            system = with_settings(system, given)
+    aligned = {}
     if sync_points is not None and not isinstance(sync_points, int):
         aligned = match_sync_points(protocol.client_audio, sync_points)
-    ubm = UBMTransformer(n_components).fit(
-        train(lambda audio, *labels: front_end.fit_transform(audio))
-    )
-    front_end.set_params(n_sync_points=sync_points if isinstance(sync_points, int) else None)
-    larcher = _LarcherSystem(system, front_end, ubm, aligned)
-    return _run(protocol, larcher, {"system": system, "features": features}, problems, skip_bad)
+
+    problems: list[str] = []
+    if verifier is None:
+        parsed = parse_engine(system)
+        if parsed.is_ready:  # It learns nothing, and only looks at the kind of input.
+            audio = as_object_array(protocol.client_audio[:_N_PROBES])
+            engine = _without_bad(lambda good: _fit_engine(parsed, audio[good]), len(audio), [])[0]
+        else:
+            engine = _train(protocol, partial(_fit_engine, parsed), problems)
+        result = _run(protocol, engine, None, aligned, problems, skip_bad)
+    else:
+        if not hasattr(verifier, "system_"):
+            verifier = _train(protocol, copy.copy(verifier).fit, problems)
+        threshold, fitted = verifier.threshold_, verifier.system_
+        with default_jobs(verifier.n_jobs):
+            result = _run(protocol, fitted.engine, fitted, aligned, problems, skip_bad)
+        result.threshold, settings["false_accept_rate"] = threshold, verifier.false_accept_rate
+    result.settings = settings | result.settings
+    return result

@@ -31,9 +31,9 @@ def calls(monkeypatch):
 
         monkeypatch.setattr(owner, name, counting)
 
-    spy(MAPSpeakerModel, "_train", lambda data, positions: len(positions))
-    spy(MAPSpeakerModel, "_score", lambda data, models, utterance_of, model_of: len(model_of))
-    spy(tdsv.CepstralFeatures, "_utterance", lambda recording: 1)
+    spy(MAPSpeakerModel, "make_models", lambda data, positions: len(positions))
+    spy(MAPSpeakerModel, "score_claims", lambda data, models, utterance_of, model_of: len(model_of))
+    spy(tdsv.CepstralFeatures, "_utterance", lambda front_end, recording: 1)
     return counts
 
 
@@ -109,7 +109,7 @@ def test_each_model_and_recording_is_worked_on_once(voices, front_end, ubm, made
     scores = TrialScorer(
         make_pipeline(FrozenEstimator(front_end), ubm, SCHMMPassphraseScorer())
     ).fit_transform(trials)
-    assert calls == {"_train": 24, "_score": len(trials), "_utterance": 12 * 9}
+    assert calls == {"make_models": 24, "score_claims": len(trials), "_utterance": 12 * 9}
     np.testing.assert_array_equal(
         scores, TrialScorer(SCHMMPassphraseScorer(ubm=ubm)).fit_transform(made[0])
     )
@@ -133,7 +133,7 @@ def test_with_memory_a_new_lambda_or_cluster_count_costs_nothing(
         return found.fit(trials, is_target, groups=groups).decision_function(trials)
 
     search(tmp_path, [1.0], [1])
-    assert calls["_train"] and calls["_score"]
+    assert calls["make_models"] and calls["score_claims"]
     calls.clear()
     cached = search(tmp_path, [0.2, 0.4], [2])
     assert not calls

@@ -8,9 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import rankdata
 from sklearn.exceptions import NotFittedError
+from sklearn_tdsv._verifier.threshold import estimate
 
 from sklearn_tdsv import AudioError, EnrollmentError, PassphraseVerifier
-from sklearn_tdsv._verifier.threshold import REFERENCE, Tail, estimate
+from sklearn_tdsv._verifier.calibration import Tail
+from sklearn_tdsv._verifier.training import REFERENCE
 from sklearn_tdsv.datasets import make_passphrases
 
 RATE = 8000

@@ -1,0 +1,76 @@
+"""The columns that the learned front end gives an utterance."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_tdsv._base.errors import UtteranceError
+from sklearn_tdsv._base.utterance import Utterance
+from sklearn_tdsv._base.validation import as_items
+
+
+class Space(NamedTuple):
+    """Frames as unit vectors, and how close each lies to the background."""
+
+    vectors: np.ndarray
+    commonness: np.ndarray
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Scale each row to length one."""
+    return rows / (np.sqrt(np.einsum("td,td->t", rows, rows))[:, None] + np.float32(1e-12))
+
+
+class EmbeddedUtterance(Utterance):
+    """An `Utterance` from `LearnedFeatures`, with its columns grouped by space.
+
+    It holds nothing more than any utterance. There is one frame for each 20 ms of speech, and
+    `frames` is the voice space. `weights` go from 1 for the loudest frames towards 0.
+
+    Attributes
+    ----------
+    voice, phrase : Space
+        The frames in the space that tells speakers apart, and in the one that tells words apart:
+        ``vectors`` of shape (n_frames, n_dimensions) and ``commonness`` of shape (n_frames,).
+    backward : ndarray of shape (n_frames, n_dimensions)
+        The phrase vectors that the same frames would have if played backwards.
+    """
+
+    weights: np.ndarray
+
+    @property
+    def voice(self) -> Space:
+        """The frames in the voice space."""
+        return Space(self.frames, self.columns["voice_commonness"])
+
+    @property
+    def phrase(self) -> Space:
+        """The frames in the phrase space."""
+        return Space(self.columns["phrase"], self.columns["phrase_commonness"])
+
+    @property
+    def backward(self) -> np.ndarray:
+        """The phrase vectors of the frames played backwards."""
+        return self.columns["backward"]
+
+
+def check_embedded(X: Any) -> list[EmbeddedUtterance]:
+    """List a batch from `LearnedFeatures`."""
+    utterances = as_items(X)
+    if not utterances:
+        raise ValueError("X holds no utterance.")
+    for position, item in enumerate(utterances):
+        if not isinstance(item, Utterance) or "voice_commonness" not in item.columns:
+            raise UtteranceError(
+                position, "has no voice and phrase spaces; put LearnedFeatures before this step"
+            )
+        if item.weights is None or not all(
+            len(column) == len(item) for column in (item.weights, *item.columns.values())
+        ):
+            raise UtteranceError(
+                position, "needs a weight, and a row of each column, for each frame"
+            )
+    return [
+        item if isinstance(item, EmbeddedUtterance) else EmbeddedUtterance(**vars(item))
+        for item in utterances
+    ]

@@ -1,0 +1,132 @@
+"""Put each kind of evidence on one scale, from non-target scores alone.
+
+The scale is the standard normal deviate: a score that a share p of non-targets exceeds becomes the
+z that a standard normal variable exceeds with probability p. No false accept rate enters here.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from sklearn_tdsv._scores.engine import RawScores
+from sklearn_tdsv._verifier.policy import Evidence
+
+LEAST_SCORES = 50
+_RATES = np.array([0.1, 0.01, 0.001])
+_DEVIATES = -ndtri(_RATES)
+_LEAST_IN_TAIL = 5  # Scores beyond a quantile, for it to be read and not extrapolated.
+_LOWEST = -50.0
+# A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
+WRONG_PHRASE_ALLOWANCE = 3
+# The kind of non-target trial that each evidence must keep out.
+KEEPS_OUT = {"voice": "impostor_known", "joint": "impostor_known", "phrase": "wrong_phrase"}
+
+
+class Tail(NamedTuple):
+    """The raw scores that 10%, 1% and 0.1% of non-targets exceed.
+
+    `shifts` tells how far these rise for one unit of each condition, such as more takes.
+    """
+
+    quantiles: np.ndarray
+    shifts: dict[str, np.ndarray]
+
+    def deviates(self, scores: np.ndarray, conditions: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Map raw scores along straight lines through the quantiles."""
+        quantiles = self.quantiles[:, None]
+        for name, shift in self.shifts.items():
+            quantiles = quantiles + shift[:, None] * conditions[name]
+        low, middle, high = quantiles
+        below, above = _DEVIATES[1] - _DEVIATES[0], _DEVIATES[2] - _DEVIATES[1]
+        slope = np.where(scores > middle, above / (high - middle), below / (middle - low))
+        return np.maximum(_DEVIATES[1] + slope * (scores - middle), _LOWEST)
+
+    @property
+    def spread(self) -> float:
+        """The raw score of one deviate, below the 1% point."""
+        return float((self.quantiles[1] - self.quantiles[0]) / (_DEVIATES[1] - _DEVIATES[0]))
+
+
+Calibration = dict[str, Tail]
+
+
+def _tail_rates(evidence: str) -> np.ndarray:
+    return _RATES * (WRONG_PHRASE_ALLOWANCE if evidence == "phrase" else 1)
+
+
+def normal_quantiles(evidence: str, mean: float, spread: float) -> np.ndarray:
+    """Return the quantiles of normally distributed scores."""
+    return mean - spread * ndtri(_tail_rates(evidence))
+
+
+def fit_quantiles(evidence: str, scores: np.ndarray) -> np.ndarray:
+    """Read the quantiles off the scores. The highest is never below a normal tail's."""
+    rates = _tail_rates(evidence)
+    low, middle, high = np.quantile(scores, 1 - rates, method="higher")
+    # A score at the threshold passes, so step over any ties, which a tree's scores are full of.
+    tiny = 1e-6 * (np.ptp(scores) or 1)
+    low, middle = low + tiny, max(middle + tiny, low + 2 * tiny)
+    deviates = -ndtri(rates)
+    normal = middle + (middle - low) * (deviates[2] - deviates[1]) / (deviates[1] - deviates[0])
+    has_enough = len(scores) * rates[2] >= _LEAST_IN_TAIL
+    return np.array([low, middle, max(normal, high + tiny) if has_enough else normal])
+
+
+def check_calibration(calibration: Calibration) -> Calibration:
+    """Refuse a calibration, read from a file, that does not rise with the score."""
+    for quantiles, shifts in calibration.values():
+        rows = np.array([quantiles, *shifts.values()], float)
+        is_sound = rows.shape[1:] == (3,) and np.isfinite(rows).all()
+        if not (is_sound and (np.diff(rows[0]) > 0).all() and (np.diff(rows) >= 0).all()):
+            raise ValueError("its calibration is not valid")
+    return calibration
+
+
+def calibrated(
+    calibration: Calibration,
+    raw: RawScores,
+    conditions: Mapping[str, np.ndarray],
+    is_repeat: np.ndarray | None = None,
+) -> Evidence:
+    """Calibrate an engine's scores; `is_repeat` is given with second utterances."""
+    values: dict[str, np.ndarray] = {
+        name: calibration[name].deviates(raw.evidence[name], conditions)
+        for name in ("voice", "phrase")
+        if name in raw.evidence
+    }
+    if is_repeat is not None:
+        joint = calibration["joint"].deviates(raw.evidence["joint"], conditions)
+        # Saying the pass-phrase again is no new evidence, and may only count against.
+        values["voice"] = np.where(is_repeat, np.minimum(joint, values["voice"]), joint)
+    phrase = values.get("phrase", values["voice"])
+    reasons = np.where(phrase < values["voice"], "wrong phrase", "no match").astype(object)
+    # A guard is the reason only where the attempt otherwise looks like the owner's.
+    is_open = np.minimum(phrase, values["voice"]) > _DEVIATES[0]
+    for reason, margin in raw.guards.items():
+        # No better than the average wrong phrase, and so below every threshold.
+        values["phrase"] = phrase = np.where(margin < 0, np.minimum(phrase, margin), phrase)
+        reasons[is_open & (margin < 0)] = reason
+        is_open &= margin >= 0
+    return Evidence(values, reasons)
+
+
+def recalibrated(base: Calibration | None, raw: RawScores, kinds: np.ndarray) -> Calibration:
+    """Take the tails from a user's own trials, and from `base` any that they do not give."""
+    calibration = dict(base or {})
+    for name, scores in raw.evidence.items():
+        own = np.unique(scores[kinds == KEEPS_OUT[name]])  # A repeated trial counts once.
+        if len(own) >= LEAST_SCORES:
+            calibration[name] = Tail(fit_quantiles(name, own), {})
+        elif name == "voice" or name not in calibration:
+            raise ValueError(
+                f"Calibration needs {LEAST_SCORES} distinct {KEEPS_OUT[name]} trials, "
+                f"not {len(own)}."
+            )
+    if base and "joint" in base and calibration["joint"] is base["joint"]:
+        # The trials have no second utterance, so let both rise as far as the first one did.
+        risen = max(calibration["voice"].quantiles[1] - base["voice"].quantiles[1], 0)
+        shift = 2 * risen * base["joint"].spread / base["voice"].spread
+        calibration["joint"] = base["joint"]._replace(quantiles=base["joint"].quantiles + shift)
+    return calibration

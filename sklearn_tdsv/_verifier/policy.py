@@ -1,0 +1,80 @@
+"""From calibrated evidence to a decision. Only this step knows the false accept rate."""
+
+from dataclasses import dataclass, field
+from statistics import NormalDist
+from typing import NamedTuple
+
+import numpy as np
+
+NO_SPEECH = -100.0  # The evidence of a recording with no speech; any other is higher.
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer to one attempt. ``bool(decision)`` is `accepted`.
+
+    Attributes
+    ----------
+    accepted : bool
+        Whether `score` reached `threshold`.
+    score : float
+        The weakest of the evidence. It does not depend on the false accept rate.
+    threshold : float
+        The verifier's `threshold_`.
+    reason : str
+        "match", or what failed: "no match" (the voice), "wrong phrase", "no speech",
+        "incomplete phrase" or "backwards". It is for your logs: shown to whoever attempts, it
+        would guide an impostor.
+    evidence : dict of str to float
+        "voice" and, if the engine checks the words, "phrase". Each is a standard normal deviate:
+        1% of impostors reach a voice evidence of 2.33, and 0.1% reach 3.09.
+    """
+
+    accepted: bool
+    score: float
+    threshold: float
+    reason: str
+    evidence: dict[str, float] = field(default_factory=dict, hash=False)
+
+    def __bool__(self) -> bool:
+        return self.accepted
+
+
+class Evidence(NamedTuple):
+    """Calibrated evidence for some trials, by name, and why each would be rejected."""
+
+    values: dict[str, np.ndarray]
+    reasons: np.ndarray
+
+    @property
+    def scores(self) -> np.ndarray:
+        """The weakest evidence of each trial, so that the voice never pays for a wrong word."""
+        return np.minimum.reduce(list(self.values.values()))
+
+
+def threshold_for(false_accept_rate: float) -> float:
+    """Return the least score to accept. It is never below 0, where a failed guard puts a score."""
+    return max(-NormalDist().inv_cdf(false_accept_rate), 0.0)
+
+
+def decide(evidence: Evidence, threshold: float) -> Decision:
+    """Decide the first trial."""
+    score = float(evidence.scores[0])
+    reason = "match" if score >= threshold else str(evidence.reasons[0])
+    values = {name: float(own[0]) for name, own in evidence.values.items()}
+    return Decision(score >= threshold, score, threshold, reason, values)
+
+
+def pick_one(evidence: Evidence, false_accept_rate: float) -> int | None:
+    """Return the trial to accept among one attempt's trials on many people, if any.
+
+    Each person with this phrase gives an impostor another chance, so they share the rate.
+    """
+    scores = evidence.scores
+    phrase = evidence.values.get("phrase", np.full(len(scores), np.inf))
+    n_chances = max(1, int(np.sum(phrase >= threshold_for(false_accept_rate))))
+    return (
+        int(scores.argmax())
+        if scores.max() >= threshold_for(false_accept_rate / n_chances)
+        else None
+    )

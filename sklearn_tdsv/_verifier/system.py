@@ -1,0 +1,220 @@
+"""A fitted engine with its calibration: all of a verifier but the people and the rate."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+import joblib
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from sklearn_tdsv._base.speaker_model import SpeakerModel
+from sklearn_tdsv._base.state import stored_state
+from sklearn_tdsv._base.utterance import are_copies, fingerprint
+from sklearn_tdsv._scores.engine import Engine, RawScores, Speech
+from sklearn_tdsv._scores.pipelines import unfrozen
+from sklearn_tdsv._verifier.calibration import Calibration, calibrated
+from sklearn_tdsv._verifier.errors import VoiceprintError
+from sklearn_tdsv._verifier.known_phrases import NO_PHRASES, KnownPhrases, novelty
+from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
+from sklearn_tdsv._verifier.voiceprint import Voiceprint, speech_of
+
+_PLAIN = (str, int, float, tuple, type(None))
+
+
+class Trials(NamedTuple):
+    """Distinct speech, and for each trial the position of its person, test and second utterance."""
+
+    speech: Sequence[Speech]
+    person_of: np.ndarray
+    test_of: np.ndarray
+    second_of: np.ndarray | None = None
+
+    @property
+    def spoken(self) -> np.ndarray:
+        """Whether each trial has speech in all its recordings."""
+        has_speech = np.array([bool(own) for own in self.speech])
+        return has_speech[self.test_of] & (
+            True if self.second_of is None else has_speech[self.second_of]
+        )
+
+    def take(self, rows: np.ndarray) -> "Trials":
+        """Select some trials."""
+        second_of = None if self.second_of is None else self.second_of[rows]
+        return Trials(self.speech, self.person_of[rows], self.test_of[rows], second_of)
+
+
+class Person(NamedTuple):
+    """The model that each branch of the engine made of a voiceprint, and its conditions."""
+
+    models: tuple[Any, ...]
+    conditions: dict[str, float]
+
+
+def enrollment_conditions(speech: Sequence[Speech], known: KnownPhrases) -> dict[str, float]:
+    """Measure what, in an enrollment, makes impostors score higher."""
+    takes = [own[0] for own in speech if not own[0].free_speech]
+    n_frames = sum(len(own[0]) for own in speech)
+    return {
+        "novelty": novelty(takes, known),
+        "takes": math.log(len(takes)),
+        "free_speech": math.log(n_frames / sum(map(len, takes))),
+    }
+
+
+def name_background(engine: Engine) -> str:
+    """Name all that an engine learned from its background, but not how it scores."""
+    steps = [unfrozen(step) for chain in engine.chains for step in chain.steps]
+    names = [getattr(step, "fingerprint_", None) or joblib.hash(step) for step in steps]
+    for model in engine.models:
+        inner: Any = getattr(model, "background_", model)  # Of a `ScoreNormalizer`.
+        if hasattr(inner, "fingerprint_"):
+            names.append(inner.fingerprint_)
+        elif inner.needs_background([]):
+            names.append(joblib.hash(stored_state(inner) | {"front_end_": None}))
+    return fingerprint(*dict.fromkeys(names))
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """It never changes: `fit` and `calibrate` make a new one.
+
+    `base_calibration` is the one from `fit`, which each `calibrate` starts from again.
+    `false_rejects` maps a false accept rate to the false reject rate that was measured at it.
+    """
+
+    engine: Engine
+    background: str
+    known_phrases: KnownPhrases = NO_PHRASES
+    base_calibration: Calibration | None = None
+    calibration: Calibration | None = None
+    false_rejects: dict[float, float] = field(default_factory=dict)
+    changed_parameter: str = ""
+    _settings: list[tuple[Any, str, Any]] = field(init=False, repr=False)
+    _people: WeakKeyDictionary = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        settings = [
+            (estimator, name, value)
+            for estimator in self.engine.estimators()
+            for name, value in estimator.get_params(deep=False).items()
+            if name not in ("n_jobs", "verbose")
+        ]
+        # A model lives as long as its voiceprint, so a person is enrolled once.
+        vars(self).update(_settings=settings, _people=WeakKeyDictionary())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_people"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _people=WeakKeyDictionary())
+
+    def current(self) -> "System":
+        """Return this system or, if a parameter of its engine was changed, one not calibrated."""
+        for estimator, name, old in self._settings:
+            new = getattr(estimator, name)
+            if new is not old and not (
+                isinstance(new, _PLAIN) and isinstance(old, _PLAIN) and new == old
+            ):
+                changed = f"{name} of its {type(estimator).__name__}"
+                return System(
+                    self.engine, self.background, self.known_phrases, changed_parameter=changed
+                )
+        return self
+
+    def require_calibration(self) -> Calibration:
+        """Return the calibration, or say how to get one."""
+        if self.calibration is None:
+            why = (
+                f", since the {self.changed_parameter} was changed"
+                if self.changed_parameter
+                else ""
+            )
+            raise NotFittedError(f"This verifier has no threshold{why}. Call `calibrate` or `fit`.")
+        return self.calibration
+
+    def people(self, voiceprints: Sequence[Voiceprint]) -> list[Person]:
+        """Build the models of those voiceprints that have none yet."""
+        found: dict[Voiceprint, Any] = {own: self._people.get(own) for own in voiceprints}
+        if missing := [own for own, person in found.items() if person is None]:
+            speech = {n: speech_of(self._check_background(own)) for n, own in enumerate(missing)}
+            scorers = self.engine.enroll(speech)
+            for n, voiceprint in enumerate(missing):
+                models = tuple(getattr(scorer, "models_", {}).get(n) for scorer in scorers)
+                conditions = enrollment_conditions(speech[n], self.known_phrases)
+                found[voiceprint] = self._people[voiceprint] = Person(models, conditions)
+        return [found[own] for own in voiceprints]
+
+    def scorers(self, people: Mapping[Any, Person]) -> list[SpeakerModel]:
+        """Return the speaker model of each branch, holding these people."""
+        return [
+            model.with_models(
+                {label: own.models[n] for label, own in people.items() if own.models[n] is not None}
+            )
+            for n, model in enumerate(self.engine.models)
+        ]
+
+    def raw_scores(
+        self, people: Sequence[Person], trials: Trials
+    ) -> tuple[RawScores, np.ndarray | None]:
+        """Score trials that all hold speech; tell also which second utterances are repeats."""
+        speech, person_of, test_of, second_of = trials
+        scorers = self.scorers(dict(enumerate(people)))
+        raw = self.engine.fuse(self.engine.score(scorers, person_of, speech, test_of, second_of))
+        if second_of is None:
+            return raw, None
+        is_copy = [
+            are_copies(speech[a][0], speech[b][0]) for a, b in zip(test_of, second_of, strict=True)
+        ]
+        return raw, self.engine.repeats_phrase(scorers, person_of, speech, second_of) | is_copy
+
+    def evidence(self, people: Sequence[Person], trials: Trials) -> tuple[Evidence, np.ndarray]:
+        """Return the calibrated evidence of the trials, and the engine's partial scores."""
+        calibration, spoken = self.require_calibration(), trials.spoken
+        if trials.second_of is not None:
+            self.check_second_utterance(people)
+            if "joint" not in calibration:
+                raise ValueError(
+                    "This verifier has no threshold for a second utterance. Call `fit` on speakers "
+                    "who say more than one phrase, or `calibrate` with free_speech."
+                )
+        model = self.engine.models[0]
+        names = ["voice", "phrase"] if "phrase" in calibration else ["voice"]
+        values = {name: np.full(len(spoken), NO_SPEECH) for name in names}
+        reasons = np.full(len(spoken), "no speech", object)
+        parts = np.full((len(spoken), len(model.part_names)), model.no_speech_score)
+        if spoken.any():
+            trials = trials.take(spoken)
+            raw, is_repeat = self.raw_scores(people, trials)
+            conditions = {
+                name: np.array([own.conditions[name] for own in people])[trials.person_of]
+                for name in people[0].conditions
+            }
+            found = calibrated(calibration, raw, conditions, is_repeat)
+            for name, own in found.values.items():
+                # An engine's NaN must reject, and no comparison with it would.
+                values.setdefault(name, np.full(len(spoken), NO_SPEECH))[spoken] = np.fmax(
+                    own, NO_SPEECH
+                )
+            reasons[spoken], parts[spoken] = found.reasons, raw.parts
+        return Evidence(values, reasons), parts
+
+    def _check_background(self, voiceprint: Voiceprint) -> Voiceprint:
+        if voiceprint.background != self.background:
+            cure = "`upgrade` it" if voiceprint.has_audio else "enroll the person again"
+            raise VoiceprintError(
+                f"The voiceprint was made with background {voiceprint.background}, and this "
+                f"verifier has {self.background}. Use the verifier that made it, or {cure}."
+            )
+        return voiceprint
+
+    def check_second_utterance(self, people: Sequence[Person]) -> None:
+        """Refuse a second utterance that cannot be scored."""
+        if not self.engine.takes_second_utterance:
+            raise ValueError("This engine scores no second utterance; leave out free_speech.")
+        if any(model is None for person in people for model in person.models):
+            raise ValueError(
+                "This engine scores a second utterance only for people enrolled with free_speech."
+            )

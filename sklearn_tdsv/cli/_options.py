@@ -1,0 +1,65 @@
+"""Options that several commands share."""
+
+import ast
+from pathlib import Path
+from typing import Any
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+
+RATE = click.FloatRange(0, 1, min_open=True, max_open=True)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+sample_rate_option = click.option(
+    "--sample-rate",
+    type=int,
+    help="Rate to train at, in Hz.  [default: the lowest found, at most 16000]",
+)
+
+PAPER_SYSTEMS = ("gmm-ubm", "ebd", "ebd-constrained", "mporas")
+system_option = click.option(
+    "--system", type=click.Choice(["default", *PAPER_SYSTEMS]), default="default", show_default=True
+)
+
+
+def _parse_settings(
+    context: click.Context, option: click.Parameter, pairs: tuple[str, ...]
+) -> dict[str, Any]:
+    settings = {}
+    for name, equals, text in (pair.partition("=") for pair in pairs):
+        if not (name and equals):
+            raise click.BadParameter(f"{name + equals + text!r} is not NAME=VALUE.")
+        try:
+            value = ast.literal_eval(
+                text.capitalize() if text.lower() in ("true", "false", "none") else text
+            )
+        except (ValueError, SyntaxError):
+            value = text
+        settings[name.strip().replace("-", "_")] = value
+    return settings
+
+
+set_option = click.option(
+    "--set",
+    "settings",
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_parse_settings,
+    help="Set a parameter of the system, such as n_states=15; may be repeated.",
+)
+
+
+def make_verifier(
+    system: str, features: str | None, settings: dict[str, Any], false_accept_rate: float
+) -> Any:
+    """Make the unfitted verifier that the options describe."""
+    from sklearn_tdsv import PassphraseVerifier, make_engine
+
+    if system == "default" and set(settings) <= {"sample_rate"}:
+        return PassphraseVerifier(false_accept_rate, **settings)
+    return PassphraseVerifier(false_accept_rate, engine=make_engine(system, features, **settings))
