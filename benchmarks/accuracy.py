@@ -15,6 +15,7 @@ import numpy as np
 from common import corpus, print_table
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
 from sklearn.utils import Bunch
 
 import sklearn_tdsv as tdsv
@@ -185,7 +186,40 @@ def thresholds() -> None:
     )
 
 
-def guards() -> None:
+def engines() -> None:
+    """Deploy the papers' systems; the frozen UBM has heard the speakers that set the threshold."""
+
+    def row(folder: str, system: str) -> list[str]:
+        own, engine = protocol(folder), tdsv.make_engine(system.removesuffix(", frozen UBM"))
+        if "frozen" in system:
+            engine = make_pipeline(
+                FrozenEstimator(engine[:-1].fit(own.background.audio)), engine[-1]
+            )
+        result = evaluate(own, tdsv.PassphraseVerifier(engine=engine))
+        known, wrong, targets = (
+            100 * np.mean(result.scores[own.kinds == kind] >= result.threshold)
+            for kind in ("impostor_known", "wrong_phrase", "target")
+        )
+        return [f"`{folder}`", system, *(f"{rate:.1f}" for rate in (known, wrong, 100 - targets))]
+
+    systems = ("ebd-constrained", "ebd-constrained, frozen UBM", "mporas")
+    print_table(
+        [
+            "Protocol",
+            "Engine",
+            "impostor_known accepted",
+            "wrong_phrase accepted",
+            "Targets rejected",
+        ],
+        (
+            row(folder, system)
+            for folder in ("phone", "commands", "phrases/a")
+            for system in systems
+        ),
+    )
+
+
+def halves() -> None:
     def rows() -> Iterator[list[str]]:
         for folder in ("phrases/a", "phone", "commands", "fsdd/three"):
             own, verifier = protocol(folder), tdsv.PassphraseVerifier.pretrained()
@@ -193,29 +227,24 @@ def guards() -> None:
                 verifier = tdsv.PassphraseVerifier().fit(
                     own.background.audio, own.background.speakers, own.background.phrases
                 )
-            refused = 0
             for name, speech in own.models.items():
-                try:
-                    verifier.enroll(name, speech)
-                except tdsv.EnrollmentError:
-                    refused += 1
-                    verifier.enroll(name, speech, check_takes=False)
-            targets, halves, reverses = np.flatnonzero(own.kinds == "target"), [], []
+                verifier.enroll(name, speech, check_takes=False)
+            targets, firsts, reverses = np.flatnonzero(own.kinds == "target"), [], []
             for samples, rate in (tdsv.read_audio(own.tests[at]) for at in targets):
                 middle = np.searchsorted(np.cumsum(samples**2), np.sum(samples**2) / 2)
-                halves.append((np.pad(samples[:middle], (0, rate // 4)), rate))
+                firsts.append((np.pad(samples[:middle], (0, rate // 4)), rate))
                 reverses.append((samples[::-1], rate))
             passed = [
                 np.mean(verifier.score_trials(audio, own.claims[targets]) >= verifier.threshold_)
-                for audio in (halves, reverses)
+                for audio in (firsts, reverses)
             ]
             yield [
                 f"`{folder}`",
-                *(f"{100 * share:.1f}" for share in (*passed, refused / len(own.models))),
+                *(f"{100 * share:.1f}" for share in passed),
             ]
 
     print_table(
-        ["Protocol", "First half accepted", "Backwards accepted", "Good enrollments refused"],
+        ["Protocol", "First half accepted", "Backwards accepted"],
         rows(),
     )
 
@@ -254,10 +283,10 @@ def parts() -> None:
         ],
         "Pitch augmentation": [(projection, "_PITCH_SPREAD", 0)],
         "Phrase pairs across speakers": [(projection, "_PARTNERS", 0)],
-        "The codebook": [(tdsv.CodebookNormalizer, "_mark", lambda _, utterance: utterance)],
+        "The codebook": [(tdsv.CodebookNormalizer, "_mark", lambda _, __, utterance: utterance)],
         "Frame weights": [(trajectories.Analyser, "find_speech", unweighted)],
         "The band floor": [(trajectories, "_FLOOR", 1e-8)],
-        "The handicap for steady takes": [(matching, "_AGREEMENT_SHARE", np.zeros(2))],
+        "The offset for steady takes": [(matching, "_AGREEMENT_SHARE", np.zeros(2))],
     }
 
     def row(name: str, scores: dict[str, np.ndarray]) -> list[str]:
@@ -277,7 +306,11 @@ def parts() -> None:
                     for folder in FOLDERS
                 }
             yield row(
-                name, {folder: own.model._combine(own.parts) for folder, own in results.items()}
+                name,
+                {
+                    folder: own.model.combine(own.model.name_parts(own.parts))
+                    for folder, own in results.items()
+                },
             )
         for name, column in (("The phrase space", 0), ("The voice space", 1)):
             yield row(name, {folder: run(folder).parts[:, column] for folder in FOLDERS})
@@ -300,7 +333,7 @@ def larcher() -> None:
     rows = (
         row(f"`{features}`", system, features=features)
         for features in ("mfcc", "larcher")
-        for system in tdsv.evaluation.SYSTEMS[1:]
+        for system in ("gmm-ubm", "ebd", "ebd-constrained")
     )
     print_table(["Features", "System", "UNKNOWN", "KNOWN", "ALL", "wrong_phrase"], rows)
 
@@ -365,7 +398,16 @@ def variations() -> None:
 if __name__ == "__main__":
     sections = {
         section.__name__: section
-        for section in (systems, thresholds, guards, second_utterance, parts, larcher, variations)
+        for section in (
+            systems,
+            thresholds,
+            engines,
+            halves,
+            second_utterance,
+            parts,
+            larcher,
+            variations,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="*", choices=sections, default=list(sections))

@@ -26,6 +26,7 @@ _HOME_OF = {
     "SCHMMPassphraseScorer": "_gmm.schmm",
     "ScoreNormalizer": "_scores.normalization",
     "SpeakerModel": "_base.speaker_model",
+    "TakeReport": "_verifier.take_checks",
     "TemplateScorer": "_template.template_scorer",
     "Trial": "_scores.trials",
     "TrialScorer": "_scores.trial_scorer",
@@ -70,6 +71,7 @@ if TYPE_CHECKING:
     from sklearn_tdsv._verifier.errors import ModelFileError as ModelFileError
     from sklearn_tdsv._verifier.errors import VoiceprintError as VoiceprintError
     from sklearn_tdsv._verifier.policy import Decision as Decision
+    from sklearn_tdsv._verifier.take_checks import TakeReport as TakeReport
     from sklearn_tdsv._verifier.verifier import PassphraseVerifier as PassphraseVerifier
     from sklearn_tdsv._verifier.voiceprint import Voiceprint as Voiceprint
     from sklearn_tdsv.metrics._scorers import neg_eer_scorer as neg_eer_scorer

@@ -11,6 +11,8 @@ from sklearn_tdsv._audio.spectra import Framing
 _CLICK_SECONDS = 0.08  # A burst shorter than this is a click, unless it is near speech.
 _NEAR_SECONDS = 0.16
 _ROOM_SECONDS = 0.3  # Noise is measured this close to the speech, so that padding cannot move it.
+_LEAST_PAUSE_SECONDS = 0.2  # To measure noise in.
+_LOUD_DB = 6
 _FAINT_DB = 26  # A lone burst this far below the speech is a breath or the room.
 _DIGITAL_SILENCE_DB = 70  # Frames further down are padding, and say nothing of the noise.
 _ALWAYS_SPEECH_DB = 12
@@ -31,6 +33,20 @@ class Activity(NamedTuple):
         # A running maximum hides the beating of mains hum against the frame rate.
         envelope = maximum_filter1d(self.levels, 3)
         return _low_level(envelope) > median_filter(envelope, 9).max() - _STEADY_DB
+
+
+def signal_to_noise(activity: Activity, step_seconds: float) -> float:
+    """Return the level of the loud speech over that of the quietest frames near it, in dB.
+
+    It is infinite where too few are that quiet: in a tightly cut recording they are speech.
+    """
+    levels = activity.levels
+    is_near = maximum_filter1d(activity.is_speech, 2 * round(_ROOM_SECONDS / step_seconds) + 1)
+    near = levels[is_near & (levels > -_DIGITAL_SILENCE_DB)]
+    quiet = near[near < _low_level(near) + _STEADY_DB]
+    if len(quiet) * step_seconds < _LEAST_PAUSE_SECONDS or quiet.mean() > -_LOUD_DB:
+        return np.inf
+    return float(near[near > min(-_LOUD_DB, near.max() - 1)].mean() - quiet.mean())
 
 
 def _low_level(levels: np.ndarray) -> float:

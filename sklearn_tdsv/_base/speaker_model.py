@@ -38,7 +38,7 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     ============================================ ===============================================
     `learn_background`                           learn what all models share
     `part_names`, `combine`                      return several partial scores from `compare`
-    `evidence`, `guards`                         tell the verifier about the words as well
+    `evidence`, `known_tails`, `explain`         tell the verifier about the words as well
     `make_models`, `score_claims`, `new_store`   work on whole batches, for speed
     `check_input`, `needs_background`, `set_up`  take other input, or a ready background
     `stored_attributes`, `restore`               choose what a model file holds
@@ -155,8 +155,19 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         """
         return {"voice": self.combine(parts)}
 
-    def guards(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Give the verifier margins that reject an attempt when they are negative.
+    def known_tails(self) -> dict[str, np.ndarray]:
+        """Give the verifier the laxest calibration that it may use for some of the evidence.
+
+        Returns
+        -------
+        dict of str to ndarray of shape (3,)
+            The scores that 10%, 1% and 0.1% of impostors exceed; for "phrase", those that 30%, 3%
+            and 0.3% of wrong phrases exceed. Trials can only raise them.
+        """
+        return {}
+
+    def explain(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Give the verifier more exact reasons than "wrong phrase". They decide nothing.
 
         Parameters
         ----------
@@ -165,8 +176,8 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
 
         Returns
         -------
-        dict of str to ndarray
-            Each key is the `Decision.reason` for its failure.
+        dict of str to ndarray of bool
+            Where each `Decision.reason` applies; the first that does is given.
         """
         return {}
 
@@ -341,7 +352,7 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         labels, positions = self._group(y, len(data))
         if len(labels) < 2:
             raise ValueError(f"y holds 1 class, and `fit` needs two. {_ONE_MODEL_ADVICE}")
-        self._learn(data, np.ravel(y))
+        self._learn(data, np.asarray(y).ravel())
         return self._add(data, labels, positions)
 
     def fit_transform(self, X: Any, y: Any) -> np.ndarray:

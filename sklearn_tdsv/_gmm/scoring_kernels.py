@@ -15,7 +15,7 @@ from sklearn_tdsv._gmm.viterbi_kernels import decode, lattice_size
 
 
 @helper
-def _speaker_layer(
+def speaker_layer(
     expanded: np.ndarray,
     components: np.ndarray,
     log_posteriors: np.ndarray,
@@ -53,7 +53,7 @@ def _speaker_layer(
 
 
 @helper
-def _state_emissions(
+def state_emissions(
     components: np.ndarray,
     shares: np.ndarray,
     masses: np.ndarray,
@@ -112,11 +112,11 @@ def score_claims(
         all_frames[1] = n_frames
         for claim in range(claim_offsets[u], claim_offsets[u + 1]):
             model = claims[claim]
-            out[claim, 0] = _speaker_layer(
+            out[claim, 0] = speaker_layer(
                 expanded, top, log_posteriors[start:], corrections[model], shares, peaks, masses
             )
             if stride:
-                _state_emissions(top, shares, masses, ratios[model], emissions)
+                state_emissions(top, shares, masses, ratios[model], emissions)
                 n_cuts = state_cuts[model, 0]
                 all_states[1] = state_cuts[model, n_cuts]
                 constrained = n_cuts == len(frame_cuts)

@@ -52,12 +52,12 @@ class RawScores(NamedTuple):
     """What an engine finds in some trials, before any calibration.
 
     `evidence` holds "voice", perhaps "phrase", and "joint" where there are second utterances: the
-    voice evidence of both. It is NaN in a trial that has none. `columns` is the fusion's input,
-    and `parts` the partial scores of the first speaker model.
+    voice evidence of both. It is NaN in a trial that has none. `faults` is what the speaker
+    models' `explain` gave, `columns` the fusion's input, and `parts` the first model's scores.
     """
 
     evidence: dict[str, np.ndarray]
-    guards: dict[str, np.ndarray]
+    faults: dict[str, np.ndarray]
     columns: np.ndarray
     parts: np.ndarray
 
@@ -79,6 +79,16 @@ def _fit_steps(steps: list[Any], batch: Any, labels: Labels) -> list[Any]:
             step = FrozenEstimator(clone(step).fit(batch, speakers, **more))
         fitted.append(step)
     return fitted
+
+
+def _thawed(part: Any) -> Any:
+    """Return an unfitted copy of a frozen part that models the background, or else the part."""
+    inner = unfrozen(part)
+    if isinstance(inner, SpeakerModel):
+        parameters = inner.get_params(deep=False).items()
+        changed = {name: new for name, old in parameters if (new := _thawed(old)) is not old}
+        return clone(inner).set_params(**changed) if changed or inner is not part else part
+    return clone(inner) if inner is not part and hasattr(inner, "fingerprint_") else part
 
 
 def _as_speech(batches: list[Any], sources: Sequence[Any]) -> list[Speech]:
@@ -144,6 +154,11 @@ class Engine:
             for chain, model, *_ in self.branches
         )
 
+    @property
+    def known_tails(self) -> dict[str, np.ndarray]:
+        """The speaker model's `known_tails`, if its evidence is the engine's."""
+        return self.models[0].known_tails() if self.fusion is None else {}
+
     def estimators(self) -> Iterator[Any]:
         """Yield every estimator in the engine."""
         for part in (
@@ -152,6 +167,21 @@ class Engine:
             self.fusion,
         ):
             yield from parts_of(part, frozen_too=True)
+
+    def thawed(self) -> Self | None:
+        """Return the engine with its frozen UBMs, codebooks and speaker models to be fitted anew.
+
+        None if it has none of them, or has a cohort, which is tied to the steps as they are.
+        """
+        if any(hasattr(model, "cohort") for model in self.models):
+            return None
+        chains = [
+            Chain(own.analysis, *(list(map(_thawed, steps)) for steps in own[1:]))
+            for own in self.chains
+        ]
+        branches = [own._replace(model=_thawed(own.model)) for own in self.branches]
+        is_same = chains == self.chains and branches == self.branches
+        return None if is_same else replace(self, chains=chains, branches=branches)
 
     def fit_analysis(self, recordings: list[Recording], labels: Labels) -> Self:
         """Fit the steps that read the audio."""
@@ -239,7 +269,7 @@ class Engine:
         with_second = np.flatnonzero(second_of >= 0) if second_of is not None else np.zeros(0, int)
         columns = np.full((len(claims), len(scorers)), np.nan)
         voices, phrases, tables = [], [], []
-        guards: dict[str, np.ndarray] = {}
+        faults: dict[str, np.ndarray] = {}
         for n, (branch, scorer) in enumerate(zip(self.branches, scorers, strict=True)):
             if branch.speech != "free":
                 tables.append(self._parts(branch, scorer, claims, speech, test_of))
@@ -247,8 +277,7 @@ class Engine:
                 columns[:, n], found = branch.weight * scorer.combine(parts), scorer.evidence(parts)
                 voices.append(found["voice"])
                 phrases += [found["phrase"]] if "phrase" in found else []
-                for reason, margin in scorer.guards(parts).items():
-                    guards[reason] = np.minimum(guards.get(reason, np.inf), margin)
+                faults = scorer.explain(parts) | faults
             elif second_of is not None and len(with_second):
                 table = self._parts(
                     branch, scorer, claims[with_second], speech, second_of[with_second]
@@ -263,8 +292,8 @@ class Engine:
                 # With equal weights, since a background seldom has the trials to learn others.
                 seconds = [speech[at][0] for at in second_of[with_second]]
                 free = scorers[0].score_free_speech(seconds, claims[with_second].tolist())
-                evidence["joint"][with_second] = columns[with_second, 0] + free
-        return RawScores(evidence, guards, columns, tables[0])
+                evidence["joint"][with_second] = voices[0][with_second] + free
+        return RawScores(evidence, faults, columns, tables[0])
 
     def fuse(self, raw: RawScores) -> RawScores:
         """Put the fusion's score in the evidence, for the trials that have all of its columns."""

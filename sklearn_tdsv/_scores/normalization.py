@@ -121,9 +121,15 @@ class ScoreNormalizer(SpeakerModel):
         """Take the normalised score for the voice, and the rest from `estimator`."""
         return self.background_.evidence(parts) | {"voice": self.combine(parts)}
 
-    def guards(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def known_tails(self) -> dict[str, np.ndarray]:
+        """Ask `estimator` about all but the voice, which has a new scale here."""
+        return {
+            name: own for name, own in self.background_.known_tails().items() if name != "voice"
+        }
+
+    def explain(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
         """Ask `estimator`."""
-        return self.background_.guards(parts)
+        return self.background_.explain(parts)
 
     def make_models(self, data: Any, positions: dict[Any, np.ndarray]) -> list[_Normalized]:
         """Enroll each label in `estimator`, and try the cohort on it."""

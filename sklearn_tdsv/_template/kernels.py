@@ -10,10 +10,11 @@ from numba import float32
 from sklearn_tdsv._base.elementary import largest
 from sklearn_tdsv._base.jit import kernel
 
-_UNREACHABLE = -1e30
+UNREACHABLE = -1e30
 _BOTH, _DOWN, _ACROSS = 0, 1, 2
-_STRETCH = 0.3  # About one word in three.
-_FREE_BLOCK = 512  # Frames of free speech compared at a time.
+FLOOR = -0.15  # A stray noise in one recording must not outweigh the frames that match.
+PENALTY = 0.02
+_BLOCK = 512  # Frames of free speech compared at a time.
 
 
 @kernel
@@ -33,7 +34,7 @@ def warp(
     """
     n_columns = len(column_weights)
     lowest, cost = float32(floor), float32(penalty)
-    previous = np.full(n_columns + 1, _UNREACHABLE, np.float32)
+    previous = np.full(n_columns + 1, UNREACHABLE, np.float32)
     above, previous[0] = previous[1:], 0
     from_above, across = np.empty(n_columns, np.float32), np.empty(n_columns, np.float32)
     weight = float32(0)
@@ -47,7 +48,7 @@ def warp(
             from_above[j] = both if both >= down else down
             came[j] = _BOTH if both >= down else _DOWN
             across[j] = column_weights[j] * (value - cost)
-        previous[0] = left = float32(_UNREACHABLE)
+        previous[0] = left = float32(UNREACHABLE)
         for j in range(n_columns):  # The only loop in which a cell waits for its neighbour.
             left += across[j]
             above[j] = left = left if left > from_above[j] else from_above[j]
@@ -71,7 +72,7 @@ def trace_back(steps: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> int:
 
 
 @kernel
-def _compare(
+def similarities(
     test: np.ndarray,
     test_common: np.ndarray,
     reference: np.ndarray,
@@ -92,7 +93,8 @@ def _compare(
 
 
 @kernel
-def _weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
+def weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
+    """Average the values."""
     summed, weight = 0.0, 0.0
     for n in range(len(weights)):
         summed += values[n] * weights[n]
@@ -101,70 +103,31 @@ def _weighted_mean(values: np.ndarray, weights: np.ndarray) -> float:
 
 
 @kernel
-def _weakest_stretch(
-    steps: np.ndarray, similarity: np.ndarray, weights: np.ndarray, share: float
+def coverage(
+    test: np.ndarray,
+    test_common: np.ndarray,
+    weights: np.ndarray,
+    speech: np.ndarray,
+    speech_common: np.ndarray,
 ) -> float:
-    """Return the path's lowest mean similarity over a run of columns with `share` of the weight."""
-    longest = steps.shape[0] + steps.shape[1]
-    rows, columns = np.empty(longest, np.int64), np.empty(longest, np.int64)
-    best = np.full(len(weights), _UNREACHABLE, np.float32)
-    for step in range(trace_back(steps, rows, columns)):
-        best[columns[step]] = max(best[columns[step]], similarity[rows[step], columns[step]])
-    needed = 0.0
-    for j in range(len(weights)):
-        needed += share * weights[j]
-    weakest, summed, weight, first = -_UNREACHABLE, 0.0, 0.0, 0
-    for j in range(len(weights)):
-        summed, weight = summed + weights[j] * best[j], weight + weights[j]
-        while weight - weights[first] >= needed:
-            summed, weight = summed - weights[first] * best[first], weight - weights[first]
-            first += 1
-        if weight >= needed:
-            weakest = min(weakest, summed / weight)
-    return weakest
+    """Return the mean similarity of a test's frames to the nearest of some speech."""
+    nearest, unused = np.full(len(test), UNREACHABLE, np.float32), np.zeros(_BLOCK, np.float32)
+    for first in range(0, len(speech), _BLOCK):
+        block = slice(first, first + _BLOCK)
+        similarities(test, test_common, speech[block], speech_common[block], nearest, unused)
+    return weighted_mean(nearest, weights)
 
 
 @kernel
-def match(
-    tests: np.ndarray,
-    test_common: np.ndarray,
-    test_weights: np.ndarray,
-    test_spans: np.ndarray,
-    model: np.ndarray,
-    model_common: np.ndarray,
-    model_weights: np.ndarray,
-    take_offsets: np.ndarray,
-    floor: float,
-    penalty: float,
-    out: np.ndarray,
-) -> None:
-    """Compare the tests at `test_spans` with a model, whose frames past its takes have no order.
-
-    A row of `out` gets: how well the model's frames cover the test's; how well the test's cover
-    a take's, on average; the `warp` score of each take; and the weakest stretch of each.
-    """
-    n_takes = len(take_offsets) - 1
-    for n in range(len(test_spans)):
-        start, end = test_spans[n, 0], test_spans[n, 1]
-        test, common, weights = tests[start:end], test_common[start:end], test_weights[start:end]
-        test_best = np.full(end - start, _UNREACHABLE, np.float32)
-        out[n, 1] = 0
-        first, take = 0, 0
-        while first < len(model):
-            last = (
-                take_offsets[take + 1] if take < n_takes else min(first + _FREE_BLOCK, len(model))
-            )
-            model_best = np.full(last - first, _UNREACHABLE, np.float32)
-            similarity = _compare(
-                test, common, model[first:last], model_common[first:last], test_best, model_best
-            )
-            if take < n_takes:
-                steps = np.empty(similarity.shape, np.uint8)
-                take_weights = model_weights[first:last]
-                out[n, 1] += _weighted_mean(model_best, take_weights) / n_takes
-                out[n, 2 + take] = warp(similarity, weights, take_weights, floor, penalty, steps)
-                out[n, 2 + n_takes + take] = _weakest_stretch(
-                    steps, similarity, take_weights, _STRETCH
-                )
-            first, take = last, take + 1
-        out[n, 0] = _weighted_mean(test_best, weights)
+def agreement(
+    vectors: np.ndarray, common: np.ndarray, weights: np.ndarray, offsets: np.ndarray
+) -> float:
+    """Return the mean `warp` score over the pairs of takes, which is the same either way round."""
+    summed, n_takes, unused = 0.0, len(offsets) - 1, np.zeros(len(weights), np.float32)
+    for n in range(1, n_takes):
+        for k in range(n):
+            a, b = slice(offsets[n], offsets[n + 1]), slice(offsets[k], offsets[k + 1])
+            table = similarities(vectors[a], common[a], vectors[b], common[b], unused, unused[b])
+            steps = np.empty(table.shape, np.uint8)
+            summed += warp(table, weights[a], weights[b], FLOOR, PENALTY, steps)
+    return summed / (n_takes * (n_takes - 1) / 2)

@@ -215,6 +215,7 @@ class LearnedFeatures(FrontEnd):
                 "backward": unit_rows(backward @ self.phrase_projection_),
                 "voice_commonness": unknown,
                 "phrase_commonness": unknown,
+                "snr": np.full(len(inputs), speech.snr, np.float32),
             },
             front_end=self.provenance_,
         )

@@ -7,13 +7,27 @@ import numpy as np
 
 from sklearn_tdsv._base.batches import offsets_of
 from sklearn_tdsv._base.utterance import Provenance
-from sklearn_tdsv._template.kernels import match, trace_back, warp
+from sklearn_tdsv._template import measures
+from sklearn_tdsv._template.kernels import agreement, coverage, trace_back, warp
 from sklearn_tdsv._template.spaces import EmbeddedUtterance, Space
 
 MAX_FRAMES = 3000  # A minute of speech. Comparing takes time in the product of two lengths.
 NO_MATCH = -2.0  # Below any similarity; the evidence of a recording with no speech.
-_FLOOR = -0.15  # A stray noise in one recording must not outweigh the frames that match.
-_PENALTY = 0.02
+PARTS = ("voice", "phrase", "completeness", "direction")
+# What the networks read. The measures of a pair are the median over the takes, so that one odd
+# take neither lets its own phrase in nor keeps the right one out.
+MEASURES = (
+    *PARTS,
+    "length_ratio",
+    "mean_similarity",
+    *measures.TEST_COVERAGE,
+    *measures.PAIR_MEASURES,
+    *(f"{side}_{name}" for side in ("test", "takes") for name in measures.CONDITIONS),
+    "voice_agreement",
+    "phrase_agreement",
+    "has_takes",
+)
+_COLUMN = {name: n for n, name in enumerate(measures.PAIR_MEASURES)}
 _COMPLETENESS_SLACK = 0.42
 _LEAST_DIRECTION = 0.02  # A steady sound fits equally well both ways.
 _CHANCE_GAIN = 0.032  # The best impostors gain this much each time enrollment grows by e.
@@ -32,21 +46,27 @@ class Takes(NamedTuple):
     offsets: np.ndarray
 
     @property
-    def spans(self) -> np.ndarray:
-        """The first frame and the end of each utterance, as (n_utterances, 2)."""
-        return np.column_stack([self.offsets[:-1], self.offsets[1:]])
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        """All that belongs to the frames."""
+        return *self.voice, *self.phrase, self.weights
 
-    @property
-    def durations(self) -> np.ndarray:
-        """The summed weights of each utterance."""
-        return np.add.reduceat(self.weights.astype(float), self.offsets[:-1])
+    def describe(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each utterance's summed weights, `measures.CONDITIONS` and mean voice vector."""
+        conditions, means = measures.describe(self.arrays, self.offsets)
+        return conditions[:, measures.CONDITIONS.index("brevity")] ** -2, conditions, means
 
 
 class Template(NamedTuple):
-    """A model: its takes, what comes off its voice and phrase scores, and its free speech."""
+    """A model: its takes and its free speech, with what is the same in every trial.
+
+    `score_offsets` come off the voice and phrase scores, and `conditions` end the `MEASURES`.
+    """
 
     takes: Takes
+    duration: float
+    mean: np.ndarray
     score_offsets: np.ndarray
+    conditions: np.ndarray
     free: Space
     front_end: Provenance | None
 
@@ -55,10 +75,11 @@ class Tests(NamedTuple):
     """Test utterances end to end, and again as if all of that were played backwards."""
 
     forward: Takes
-    backward: Space
-    backward_weights: np.ndarray
+    backward: tuple[np.ndarray, ...]
     spans: np.ndarray
     durations: np.ndarray
+    conditions: np.ndarray
+    means: np.ndarray
 
 
 def warping_path(first: np.ndarray, second: np.ndarray) -> tuple[float, np.ndarray]:
@@ -89,83 +110,74 @@ def join_tests(utterances: Sequence[EmbeddedUtterance]) -> Tests:
     """Put test utterances, none of them empty, end to end."""
     forward = _join(utterances)
     vectors = np.concatenate([utterance.backward[::-1] for utterance in reversed(utterances)])
-    backward = Space(vectors, forward.phrase.commonness[::-1].copy())
-    return Tests(forward, backward, forward.weights[::-1].copy(), forward.spans, forward.durations)
-
-
-class _Match(NamedTuple):
-    test_covered: np.ndarray
-    takes_covered: np.ndarray
-    warps: np.ndarray
-    weakest: np.ndarray
-
-
-def _match(
-    tests: Space, weights: np.ndarray, spans: np.ndarray, space: Space, takes: Takes
-) -> _Match:
-    n_takes = len(takes.offsets) - 1
-    out = np.empty((len(spans), 2 + 2 * n_takes))
-    match(*tests, weights, spans, *space, takes.weights, takes.offsets, _FLOOR, _PENALTY, out)
-    return _Match(out[:, 0], out[:, 1], out[:, 2 : 2 + n_takes], out[:, 2 + n_takes :])
-
-
-def _agreement(space: Space, takes: Takes) -> float:
-    """Return the mean warp score over the pairs of takes, which is the same either way round."""
-    warps = []
-    for n in range(1, len(takes.offsets) - 1):
-        earlier = Space(*(part[: takes.offsets[n]] for part in space))
-        first_takes = takes._replace(offsets=takes.offsets[: n + 1])
-        warps += (
-            _match(space, takes.weights, takes.spans[n : n + 1], earlier, first_takes)
-            .warps[0]
-            .tolist()
-        )
-    return sum(warps) / len(warps)
+    backward = vectors, forward.phrase.commonness[::-1].copy(), forward.weights[::-1].copy()
+    spans = np.column_stack([forward.offsets[:-1], forward.offsets[1:]])
+    return Tests(forward, backward, spans, *forward.describe())
 
 
 def make_template(speech: Sequence[EmbeddedUtterance]) -> Template:
     """Build a model from at least one take, none of them empty, and any free speech."""
     takes = _join([utterance for utterance in speech if not utterance.free_speech])
-    score_offsets = np.zeros(2)
-    if len(takes.spans) > 1:
-        agreement = [_agreement(space, takes) for space in (takes.voice, takes.phrase)]
-        score_offsets = _AGREEMENT_SHARE * (
-            np.clip(agreement, *_AGREEMENT_BOUNDS) - _USUAL_AGREEMENT
-        )
+    durations, conditions, means = takes.describe()
+    agreements, has_takes = np.full(2, _USUAL_AGREEMENT), len(durations) > 1
+    if has_takes:
+        each = [
+            agreement(*own, takes.weights, takes.offsets) for own in (takes.voice, takes.phrase)
+        ]
+        agreements = np.clip(each, *_AGREEMENT_BOUNDS)
     nothing = Space(takes.voice.vectors[:0], takes.voice.commonness[:0])
     free = _join_spaces(
         [nothing, *(utterance.voice for utterance in speech if utterance.free_speech)]
     )
     step = max(1, -(-len(free.vectors) // MAX_FRAMES))
     return Template(
-        takes, score_offsets, Space(*(part[::step].copy() for part in free)), speech[0].front_end
+        takes,
+        float(_median(durations[None])[0]),
+        means.mean(axis=0),
+        _AGREEMENT_SHARE * (agreements - _USUAL_AGREEMENT),
+        np.concatenate([conditions.mean(axis=0), agreements, [has_takes]]),
+        Space(*(part[::step].copy() for part in free)),
+        speech[0].front_end,
     )
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Take it along the second axis, in a tenth of NumPy's time for a few values."""
+    ordered, count = np.sort(values, axis=1), values.shape[1]
+    return (ordered[:, count // 2] + ordered[:, (count - 1) // 2]) / 2
 
 
 def compare(model: Template, tests: Tests, chosen: np.ndarray) -> np.ndarray:
-    """Compare the chosen tests with a model; the columns are `TemplateScorer`'s parts."""
-    takes, forward, spans = model.takes, tests.forward, tests.spans[chosen]
-    voice = _match(forward.voice, forward.weights, spans, takes.voice, takes)
-    phrase = _match(forward.phrase, forward.weights, spans, takes.phrase, takes)
-    mirrored = np.ascontiguousarray(len(forward.weights) - spans[:, ::-1])
-    backward = _match(tests.backward, tests.backward_weights, mirrored, takes.phrase, takes)
-    same_voice = (voice.test_covered + voice.takes_covered + voice.warps.max(axis=1)) / 3
-    same_phrase = phrase.warps.max(axis=1)
-    # Part of a phrase is short, and leaves a stretch of the take far worse matched than the rest.
-    shortness = np.minimum(np.log(tests.durations[chosen] / np.median(takes.durations)), 0.2)
-    completeness = phrase.weakest.max(axis=1) - same_phrase + shortness / 2 + _COMPLETENESS_SLACK
-    direction = same_phrase - backward.warps.max(axis=1) - _LEAST_DIRECTION
-    voice_offset, phrase_offset = model.score_offsets
-    return np.column_stack(
-        [same_voice - voice_offset, same_phrase - phrase_offset, completeness, direction]
+    """Compare the chosen tests with a model; the columns are the `MEASURES`."""
+    takes, n_takes = model.takes, len(model.takes.offsets) - 1
+    covered = np.empty((len(chosen), len(measures.TEST_COVERAGE)))
+    pairs = np.empty((len(chosen), n_takes, len(_COLUMN)))
+    spans = tests.spans[chosen]
+    measures.measure(
+        tests.forward.arrays, tests.backward, spans, takes.arrays, takes.offsets, covered, pairs
     )
+    best, takes_covered = pairs.max(axis=1).T, pairs[:, :, _COLUMN["take_covered"]].sum(axis=1)
+    voice = (covered[:, 0] + takes_covered / n_takes + best[_COLUMN["voice_warp"]]) / 3
+    phrase, ratio = best[_COLUMN["phrase_warp"]], np.log(tests.durations[chosen] / model.duration)
+    # Part of a phrase is short, and leaves a stretch of the take far worse matched than the rest.
+    dip = best[_COLUMN["phrase_worst_third"]] - phrase
+    columns = [
+        voice - model.score_offsets[0],
+        phrase - model.score_offsets[1],
+        dip + np.minimum(ratio, 0.2) / 2 + _COMPLETENESS_SLACK,
+        phrase - best[_COLUMN["backward_warp"]] - _LEAST_DIRECTION,
+        ratio,
+        (tests.means[chosen] * model.mean).sum(axis=1),
+        covered,
+        _median(pairs),
+        tests.conditions[chosen],
+        model.conditions[None].repeat(len(chosen), axis=0),
+    ]
+    return np.column_stack(columns)
 
 
 def compare_free_speech(model: Template, utterance: EmbeddedUtterance) -> float:
     """Return how well all of a model's speech covers an utterance of any words."""
     speech = _join_spaces([model.takes.voice, model.free])
-    unordered = model.takes._replace(offsets=model.takes.offsets[:1])
-    covered = _match(
-        utterance.voice, utterance.weights, np.array([[0, len(utterance)]]), speech, unordered
-    )
-    return float(covered.test_covered[0] - _CHANCE_GAIN * np.log(len(speech.vectors) / 100))
+    covered = coverage(*utterance.voice, utterance.weights, *speech)
+    return float(covered - _CHANCE_GAIN * np.log(len(speech.vectors) / 100))

@@ -16,7 +16,7 @@ from sklearn_tdsv._base.threads import map_pieces
 from sklearn_tdsv._template.augmentation import change_session, change_voice
 from sklearn_tdsv._template.matching import warping_path
 from sklearn_tdsv._template.spaces import unit_rows
-from sklearn_tdsv._template.trajectories import N_CEPSTRA, N_INPUTS, Analyser, SpeechFrames
+from sklearn_tdsv._template.trajectories import N_CEPSTRA, N_INPUTS, Analyser
 
 _PITCH_SPREAD = 0.1  # Log pitch between one speaker's sessions.
 _TRACT_SPREAD = 0.1  # Log vocal tract length between speakers.
@@ -44,11 +44,9 @@ def make_excerpt(
     # Drop the silence at both ends, which is most of many files.
     first = max(speech.frames[0] - 8, 0)
     used = slice(first, speech.frames[-1] + 9)
-    power, speech = (
-        power[used],
-        SpeechFrames(
-            speech.frames - first, speech.kept - first, speech.weights, speech.gains[used]
-        ),
+    power = power[used]
+    speech = speech._replace(
+        frames=speech.frames - first, kept=speech.kept - first, gains=speech.gains[used]
     )
     versions = [power]
     for tract in (0, rng.normal(0, _TRACT_SPREAD)):

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn_tdsv._base.errors import UtteranceError
 from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._base.validation import as_items
+from sklearn_tdsv._template.trajectories import N_INPUTS
 
 
 class Space(NamedTuple):
@@ -55,7 +56,7 @@ class EmbeddedUtterance(Utterance):
 
 
 def check_embedded(X: Any) -> list[EmbeddedUtterance]:
-    """List a batch from `LearnedFeatures`."""
+    """List a batch from `LearnedFeatures`. Kernels take the shapes of its columns on trust."""
     utterances = as_items(X)
     if not utterances:
         raise ValueError("X holds no utterance.")
@@ -64,11 +65,18 @@ def check_embedded(X: Any) -> list[EmbeddedUtterance]:
             raise UtteranceError(
                 position, "has no voice and phrase spaces; put LearnedFeatures before this step"
             )
-        if item.weights is None or not all(
-            len(column) == len(item) for column in (item.weights, *item.columns.values())
+        per_frame: list[Any] = [item.weights, item.columns["voice_commonness"]]
+        if not item.free_speech or "phrase" in item.columns:  # Enrolled free speech has no words.
+            per_frame.append(item.columns.get("phrase_commonness"))
+            if np.shape(item.columns.get("phrase", ()))[:-1] != (len(item),):
+                raise UtteranceError(position, "needs a phrase vector for each frame")
+        if (
+            any(np.shape(own) != (len(item),) for own in per_frame)
+            or item.frames.shape[1:] != (N_INPUTS,)
+            or any(len(column) != len(item) for column in item.columns.values())
         ):
             raise UtteranceError(
-                position, "needs a weight, and a row of each column, for each frame"
+                position, "needs a voice vector, a weight and a row of each column for each frame"
             )
     return [
         item if isinstance(item, EmbeddedUtterance) else EmbeddedUtterance(**vars(item))

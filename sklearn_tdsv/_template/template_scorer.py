@@ -14,14 +14,24 @@ from sklearn_tdsv._base.parameters import FRACTION, N_JOBS, NON_NEGATIVE
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.threads import map_items, map_pieces
 from sklearn_tdsv._base.utterance import Utterance, check_front_end
-from sklearn_tdsv._template import matching
+from sklearn_tdsv._template import correction, matching
 from sklearn_tdsv._template.matching import MAX_FRAMES, NO_MATCH, Template
+from sklearn_tdsv._template.network import Network, check_network, predict, shipped_networks
 from sklearn_tdsv._template.spaces import EmbeddedUtterance, check_embedded
 from sklearn_tdsv._template.trajectories import FRAME_SECONDS
 
 MAX_PHRASE_SECONDS = round(MAX_FRAMES * FRAME_SECONDS)
 _REPEAT_DIRECTION = 0.05  # Other words fit a take about as badly forwards as backwards.
+_SHARED_SOUND = -0.04  # A correction below this shows a sound that both recordings hold.
+_NETWORKS = (*correction.NETWORKS, "words")
 _CELLS_PER_TASK = 5e6  # Pairs of frames: about 40 ms.
+
+
+def _shipped() -> dict[str, Network]:
+    return {
+        name: {part: own.copy() for part, own in shipped_networks()[name].items()}
+        for name in _NETWORKS
+    }
 
 
 def _check_length(utterances: list[EmbeddedUtterance], position: int) -> None:
@@ -31,14 +41,23 @@ def _check_length(utterances: list[EmbeddedUtterance], position: int) -> None:
         )
 
 
-def _compare_task(tests: matching.Tests, task: list[tuple[Template, np.ndarray]]) -> np.ndarray:
-    return np.concatenate([matching.compare(model, tests, chosen) for model, chosen in task])
+def mixed(voice: np.ndarray, phrase: np.ndarray, phrase_weight: float) -> np.ndarray:
+    """Give the voice its share of the phrase space, where the manner of speaking shows."""
+    return voice + phrase_weight * (phrase - voice)
+
+
+def _compare_task(
+    networks: dict[str, Network], tests: matching.Tests, task: list[tuple[Template, np.ndarray]]
+) -> np.ndarray:
+    found = np.concatenate([matching.compare(model, tests, chosen) for model, chosen in task])
+    more = correction.correction(networks, found), predict(networks["words"], found)[0]
+    return np.column_stack([found[:, : len(matching.PARTS)], *more])
 
 
 class TemplateScorer(SpeakerModel):
     """Score an attempt against the enrolled takes, frame by frame, for the voice and the words.
 
-    It follows `LearnedFeatures` and `CodebookNormalizer`. `score_parts` gives four columns:
+    It follows `LearnedFeatures` and `CodebookNormalizer`. `score_parts` gives six columns:
 
     voice
         How near each frame lies to its nearest on the other side, both ways, and along the best
@@ -49,19 +68,27 @@ class TemplateScorer(SpeakerModel):
         Negative when part of the phrase seems to be missing.
     direction
         Negative when the attempt fits better played backwards.
+    correction
+        What noise and reverberation took from the score, less what a sound in both recordings
+        added to it. Small networks estimate it.
+    words
+        The log-odds that all the words are there, in order. Another network reads them off the
+        worst stretches of the time warp.
 
     The score is ``min((1 - w) * voice + w * phrase, phrase + phrase_margin)``, so the right voice
     cannot make up for the wrong words. A recording with no speech scores -2.
 
-    `PassphraseVerifier` takes the weighted mean as its voice evidence and `phrase` as its phrase
-    evidence, each with its own bar, and requires the last two parts to be positive.
+    `PassphraseVerifier` takes the weighted mean plus `correction` as its voice evidence, and
+    `words` as its phrase evidence.
 
     Parameters
     ----------
     phrase_weight : float, default=0.25
         The w above.
     phrase_margin : float, default=0.06
-        How far the score may exceed the phrase evidence.
+        How far the score may exceed `phrase`.
+    noise_allowance : float, default=1.0
+        The share of a positive `correction` that the voice evidence gets.
     n_jobs : int, default=None
         Threads; None takes as many as BLAS may use. The result is the same for any value.
 
@@ -84,19 +111,26 @@ class TemplateScorer(SpeakerModel):
     _parameter_constraints: dict = {
         "phrase_weight": [FRACTION],
         "phrase_margin": [NON_NEGATIVE],
+        "noise_allowance": [FRACTION],
         "n_jobs": N_JOBS,
     }
-    part_names = ("voice", "phrase", "completeness", "direction")
-    mixing_parameters = ("phrase_weight", "phrase_margin")
-    stored_attributes = ("front_end_",)
+    part_names = (*matching.PARTS, "correction", "words")
+    mixing_parameters = ("phrase_weight", "phrase_margin", "noise_allowance")
+    stored_attributes = ("front_end_", "networks_", "n_phrase_components_")
     no_speech_score = NO_MATCH
     allows_for_enrollment_size = True
 
     def __init__(
-        self, phrase_weight: float = 0.25, phrase_margin: float = 0.06, *, n_jobs: int | None = None
+        self,
+        phrase_weight: float = 0.25,
+        phrase_margin: float = 0.06,
+        *,
+        noise_allowance: float = 1.0,
+        n_jobs: int | None = None,
     ) -> None:
         self.phrase_weight = phrase_weight
         self.phrase_margin = phrase_margin
+        self.noise_allowance = noise_allowance
         self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
@@ -139,7 +173,9 @@ class TemplateScorer(SpeakerModel):
         )
 
     def repeats_phrase(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Tell which utterances, given as free speech, are the pass-phrase once more.
+        """Tell which utterances, given as free speech, are no new evidence.
+
+        They are the pass-phrase once more, or hold a sound that the takes hold too.
 
         Parameters
         ----------
@@ -150,7 +186,8 @@ class TemplateScorer(SpeakerModel):
         -------
         ndarray of bool
         """
-        return (parts["phrase"] > 0) | (parts["direction"] > _REPEAT_DIRECTION)
+        is_phrase = (parts["phrase"] > 0) | (parts["direction"] > _REPEAT_DIRECTION)
+        return is_phrase | (parts["correction"] < _SHARED_SOUND)
 
     def with_models(self, models: Mapping[Any, Template]) -> Self:
         """Return a scorer with the same settings that holds exactly these models.
@@ -165,6 +202,7 @@ class TemplateScorer(SpeakerModel):
         TemplateScorer
         """
         scorer = super().with_models(models)
+        scorer.networks_ = getattr(self, "networks_", None) or _shipped()
         if models:
             known = getattr(self, "front_end_", None)
             front_ends = {known, *(model.front_end for model in models.values())} - {None}
@@ -175,7 +213,26 @@ class TemplateScorer(SpeakerModel):
 
     def check_input(self, X: Any, *, reset: bool) -> list[EmbeddedUtterance]:
         """Require the columns of `LearnedFeatures`."""
-        return check_embedded(X)
+        utterances = check_embedded(X)
+        widths = {
+            at: own.columns["phrase"].shape[1]
+            for at, own in enumerate(utterances)
+            if "phrase" in own.columns
+        }
+        if reset:
+            self.networks_, self.n_phrase_components_ = (
+                _shipped(),
+                next(iter(widths.values()), None),
+            )
+        for position, width in widths.items():
+            if width != (getattr(self, "n_phrase_components_", None) or width):
+                raise UtteranceError(position, "has phrase vectors of another length")
+        return utterances
+
+    def restore(self) -> None:
+        """Check the networks. A model file keeps its own, as its calibration rests on them."""
+        for name in _NETWORKS:
+            check_network(self.networks_[name], matching.MEASURES)
 
     def keep_for_enrollment(self, utterance: Utterance) -> Utterance:
         """Drop the backward frames, and the phrase space of free speech."""
@@ -217,21 +274,26 @@ class TemplateScorer(SpeakerModel):
         lengths = np.diff(tests.forward.offsets)
         costs = (len(model.takes.weights) * lengths[chosen].sum() for model, chosen in work)
         tasks = [work[run] for run in split_by_cost(costs, _CELLS_PER_TASK)]
-        found = map_pieces(partial(_compare_task, tests), tasks, self.n_jobs)
+        found = map_pieces(partial(_compare_task, self.networks_, tests), tasks, self.n_jobs)
         parts = np.empty((len(label_of), len(self.part_names)))
         parts[np.concatenate(claims)] = np.concatenate(list(found))
         return parts
 
     def evidence(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Give the voice its share of the phrase space, where the manner of speaking shows."""
-        voice, phrase = parts["voice"], parts["phrase"]
-        return {"voice": voice + self.phrase_weight * (phrase - voice), "phrase": phrase}
+        """Correct the voice for the conditions, and take the network's word for the phrase."""
+        allowed = np.minimum(parts["correction"], self.noise_allowance * parts["correction"])
+        voice = mixed(parts["voice"], parts["phrase"], self.phrase_weight)
+        return {"voice": voice + allowed, "phrase": parts["words"]}
 
-    def guards(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """Keep out a phrase that is played backwards, or has a part missing."""
-        return {"backwards": parts["direction"], "incomplete phrase": parts["completeness"]}
+    def known_tails(self) -> dict[str, np.ndarray]:
+        """Give the tail of near misses, which few backgrounds hold."""
+        return {"phrase": self.networks_["words"]["quantiles"].astype(float)}
+
+    def explain(self, parts: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Recognise a phrase that is played backwards, or has a part missing."""
+        return {"backwards": parts["direction"] < 0, "incomplete phrase": parts["completeness"] < 0}
 
     def combine(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Cap the voice evidence by the phrase evidence."""
-        evidence = self.evidence(parts)
-        return np.minimum(evidence["voice"], evidence["phrase"] + self.phrase_margin)
+        """Cap the weighted mean by the phrase's time warp."""
+        voice = mixed(parts["voice"], parts["phrase"], self.phrase_weight)
+        return np.minimum(voice, parts["phrase"] + self.phrase_margin)

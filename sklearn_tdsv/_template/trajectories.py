@@ -6,7 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sklearn_tdsv._audio.activity import detect_speech, find_beeps, loudness_weights
+from sklearn_tdsv._audio.activity import (
+    detect_speech,
+    find_beeps,
+    loudness_weights,
+    signal_to_noise,
+)
 from sklearn_tdsv._audio.cepstra import in_context
 from sklearn_tdsv._audio.spectra import Framing, band_energies, dct_matrix, filter_bank
 
@@ -36,13 +41,14 @@ BACKWARD_SIGNS = np.repeat((-1) ** np.arange(N_SHAPES), N_CEPSTRA).astype(np.flo
 class SpeechFrames(NamedTuple):
     """The speech frames of a recording, those that are kept, and the weight of each of these.
 
-    `gains` scales every frame of the recording: it is 1 but for clicks and beeps.
+    `gains` scales every frame of the recording: it is 1 but for clicks and beeps. `snr` is in dB.
     """
 
     frames: np.ndarray
     kept: np.ndarray
     weights: np.ndarray
     gains: np.ndarray
+    snr: float
 
 
 @cache
@@ -80,7 +86,9 @@ class Analyser:
         frames = np.flatnonzero(is_voice & (not activity.is_steady))
         kept = frames[::2]
         weights = np.clip(1 + activity.levels[kept] / _RANGE_DB, _LEAST_WEIGHT, 1)
-        return SpeechFrames(frames, kept, weights, 10 ** (-excess * is_click / 10) * ~is_beep)
+        gains = 10 ** (-excess * is_click / 10) * ~is_beep
+        snr = signal_to_noise(activity, self.framing.window_step)
+        return SpeechFrames(frames, kept, weights, gains, snr)
 
     def pad(self, samples: np.ndarray) -> np.ndarray:
         """Surround a waveform with silence, so that more of it would change nothing."""

@@ -27,21 +27,38 @@ KEEPS_OUT = {"voice": "impostor_known", "joint": "impostor_known", "phrase": "wr
 class Tail(NamedTuple):
     """The raw scores that 10%, 1% and 0.1% of non-targets exceed.
 
-    `shifts` tells how far these rise for one unit of each condition, such as more takes.
+    `shifts` tells how far these rise for one unit of each condition, such as more takes. Only
+    what exceeds the condition's entry in `origins` counts.
     """
 
     quantiles: np.ndarray
     shifts: dict[str, np.ndarray]
+    origins: dict[str, float] = {}
 
     def deviates(self, scores: np.ndarray, conditions: Mapping[str, np.ndarray]) -> np.ndarray:
         """Map raw scores along straight lines through the quantiles."""
         quantiles = self.quantiles[:, None]
         for name, shift in self.shifts.items():
-            quantiles = quantiles + shift[:, None] * conditions[name]
+            quantiles = quantiles + shift[:, None] * np.maximum(
+                conditions[name] - self.origins.get(name, 0), 0
+            )
         low, middle, high = quantiles
         below, above = _DEVIATES[1] - _DEVIATES[0], _DEVIATES[2] - _DEVIATES[1]
         slope = np.where(scores > middle, above / (high - middle), below / (middle - low))
         return np.maximum(_DEVIATES[1] + slope * (scores - middle), _LOWEST)
+
+    @property
+    def plain(self) -> "Tail":
+        """The tail with no allowance for any condition."""
+        return Tail(self.quantiles, {})
+
+    def at_least(self, quantiles: np.ndarray | None) -> "Tail":
+        """Raise the tail to some quantiles, if there are any."""
+        return (
+            self
+            if quantiles is None
+            else self._replace(quantiles=np.maximum(self.quantiles, quantiles))
+        )
 
     @property
     def spread(self) -> float:
@@ -76,9 +93,9 @@ def fit_quantiles(evidence: str, scores: np.ndarray) -> np.ndarray:
 
 def check_calibration(calibration: Calibration) -> Calibration:
     """Refuse a calibration, read from a file, that does not rise with the score."""
-    for quantiles, shifts in calibration.values():
+    for quantiles, shifts, origins in calibration.values():
         rows = np.array([quantiles, *shifts.values()], float)
-        is_sound = rows.shape[1:] == (3,) and np.isfinite(rows).all()
+        is_sound = rows.shape[1:] == (3,) and np.isfinite([*rows.flat, *origins.values()]).all()
         if not (is_sound and (np.diff(rows[0]) > 0).all() and (np.diff(rows) >= 0).all()):
             raise ValueError("its calibration is not valid")
     return calibration
@@ -100,33 +117,27 @@ def calibrated(
         joint = calibration["joint"].deviates(raw.evidence["joint"], conditions)
         # Saying the pass-phrase again is no new evidence, and may only count against.
         values["voice"] = np.where(is_repeat, np.minimum(joint, values["voice"]), joint)
-    phrase = values.get("phrase", values["voice"])
-    reasons = np.where(phrase < values["voice"], "wrong phrase", "no match").astype(object)
-    # A guard is the reason only where the attempt otherwise looks like the owner's.
-    is_open = np.minimum(phrase, values["voice"]) > _DEVIATES[0]
-    for reason, margin in raw.guards.items():
-        # No better than the average wrong phrase, and so below every threshold.
-        values["phrase"] = phrase = np.where(margin < 0, np.minimum(phrase, margin), phrase)
-        reasons[is_open & (margin < 0)] = reason
-        is_open &= margin >= 0
+    # Other words fail the voice too, so the words are blamed only where the voice seems right.
+    is_words = (values.get("phrase", np.inf) < values["voice"]) & (values["voice"] > _DEVIATES[0])
+    reasons = np.full(len(is_words), "no match", object)
+    for reason, applies in reversed([*raw.faults.items(), ("wrong phrase", True)]):
+        reasons[is_words & applies] = reason
     return Evidence(values, reasons)
 
 
-def recalibrated(base: Calibration | None, raw: RawScores, kinds: np.ndarray) -> Calibration:
-    """Take the tails from a user's own trials, and from `base` any that they do not give."""
-    calibration = dict(base or {})
-    for name, scores in raw.evidence.items():
-        own = np.unique(scores[kinds == KEEPS_OUT[name]])  # A repeated trial counts once.
-        if len(own) >= LEAST_SCORES:
-            calibration[name] = Tail(fit_quantiles(name, own), {})
-        elif name == "voice" or name not in calibration:
-            raise ValueError(
-                f"Calibration needs {LEAST_SCORES} distinct {KEEPS_OUT[name]} trials, "
-                f"not {len(own)}."
-            )
-    if base and "joint" in base and calibration["joint"] is base["joint"]:
-        # The trials have no second utterance, so let both rise as far as the first one did.
-        risen = max(calibration["voice"].quantiles[1] - base["voice"].quantiles[1], 0)
-        shift = 2 * risen * base["joint"].spread / base["voice"].spread
-        calibration["joint"] = base["joint"]._replace(quantiles=base["joint"].quantiles + shift)
-    return calibration
+def tail_of(name: str, raw: RawScores, kinds: np.ndarray) -> Tail | None:
+    """Fit the tail of one kind of evidence, if enough trials give it."""
+    scores = raw.evidence[name][kinds == KEEPS_OUT[name]] if name in raw.evidence else np.zeros(0)
+    scores = scores[~np.isnan(scores)]
+    return Tail(fit_quantiles(name, scores), {}) if len(scores) >= LEAST_SCORES else None
+
+
+def shift_between(plain: Tail, raised: Tail, amount: float) -> np.ndarray:
+    """Return how far one unit of a condition raises a tail; none lowers it."""
+    return np.maximum.accumulate(np.maximum(raised.quantiles - plain.quantiles, 0)) / amount
+
+
+def with_margin(tail: Tail, n_speakers: int) -> Tail:
+    """Raise a tail by the standard error of a normal 1% point, estimated from so many speakers."""
+    error = np.sqrt((1 + _DEVIATES[1] ** 2 / 2) / n_speakers)
+    return tail._replace(quantiles=tail.quantiles + error * tail.spread)

@@ -10,8 +10,16 @@ from sklearn_tdsv._base.utterance import are_copies, thinned
 from sklearn_tdsv._scores.engine import Speech
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
 from sklearn_tdsv._verifier.errors import EnrollmentError, VoiceprintError
-from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, hear, is_too_long
+from sklearn_tdsv._verifier.hearing import (
+    NO_SPEECH_HEARD,
+    NOISY_SNR,
+    TOO_LONG,
+    Heard,
+    hear,
+    is_too_long,
+)
 from sklearn_tdsv._verifier.system import System, Trials
+from sklearn_tdsv._verifier.take_checks import find_problems, is_same_recording, listen, too_noisy
 from sklearn_tdsv._verifier.voiceprint import (
     Entry,
     Voiceprint,
@@ -22,11 +30,10 @@ from sklearn_tdsv._verifier.voiceprint import (
     speech_of,
 )
 
-MIN_TAKE_SECONDS = 0.16
 MAX_TAKES = 50
 MOST_FOLLOWED_TAKES = 6  # `add_takes` grows a voiceprint no further.
 _ANCHOR_TAKES = 3  # Enrolled takes that stay, so that a voiceprint cannot drift to another voice.
-_LEAST_AGREEMENT = 1.0  # The mean phrase evidence of a take against the others.
+_LEAST_AGREEMENT = 1.5  # The phrase evidence of a take against the others.
 _LEAST_VOICE = 1.28  # The voice evidence of an added take; one impostor in ten reaches it.
 
 
@@ -64,39 +71,36 @@ def _check_usable(heard: Sequence[Heard]) -> None:
 
 
 def _check_quality(system: System, heard: Sequence[Heard], earlier: Sequence[Speech] = ()) -> None:
-    """Refuse takes that are too short, copies, or not of one phrase with the `earlier` ones."""
-    takes = {at: own for at, own in enumerate(heard) if not own.recording.free_speech}
-    short = {
-        at: f"is too short: {own.seconds:.2f} s of speech, where {MIN_TAKE_SECONDS} s is needed"
-        for at, own in takes.items()
-        if own.seconds < MIN_TAKE_SECONDS - 1e-9
-    }
-    _refuse(heard, "too short", short)
-    speech = [*earlier, *(own.speech for own in takes.values())]
+    """Refuse poor recordings, copies, and takes not of one phrase with the `earlier` ones."""
+    sounds = listen([own.recording for own in heard])
+    problems = list(map(find_problems, heard, sounds))
+    for code in (code for own in problems for code in own):
+        _refuse(heard, code, {at: own[code] for at, own in enumerate(problems) if code in own})
+    takes = [at for at, own in enumerate(heard) if not own.recording.free_speech]
     copies = {
         at: "is the same recording as an earlier take; say the phrase anew for each take"
-        for n, at in enumerate(takes, len(earlier))
-        if any(are_copies(other[0], speech[n][0]) for other in speech[:n])
+        for n, at in enumerate(takes)
+        if any(are_copies(own[0], heard[at].speech[0]) for own in earlier)
+        or any(is_same_recording(sounds[at], sounds[other]) for other in takes[:n])
     }
     _refuse(heard, "copy", copies)
+    speech = [*earlier, *(heard[at].speech for at in takes)]
     if len(speech) > 1 and "phrase" in (system.calibration or ()):
         agreement = _agreement(system, speech, len(earlier))
         if agreement.min() < _LEAST_AGREEMENT:
-            odd = list(takes)[agreement.argmin()]
-            _refuse(
-                heard,
-                "other phrase",
-                {odd: "does not sound like the same phrase as the other takes"},
-            )
+            odd = takes[agreement.argmin()]
+            if heard[odd].snr < NOISY_SNR:
+                _refuse(heard, "too noisy", {odd: too_noisy(heard[odd])})
+            text = "does not sound like the same phrase as the other takes"
+            _refuse(heard, "other phrase", {odd: text})
 
 
 def _agreement(system: System, takes: list[Speech], n_earlier: int) -> np.ndarray:
-    """Return the mean phrase evidence of each new take, tried on each other take alone."""
-    test_of, model_of = np.nonzero(~np.eye(len(takes), dtype=bool)[n_earlier:])
-    scorers = system.engine.enroll({n: [own] for n, own in enumerate(takes)})
-    raw = system.engine.score(scorers, model_of, takes, test_of + n_earlier)
-    plain = system.require_calibration()["phrase"]._replace(shifts={})
-    return plain.deviates(raw.evidence["phrase"], {}).reshape(-1, len(takes) - 1).mean(axis=1)
+    """Return the phrase evidence of each new take, tried on a model of some of the others."""
+    new = np.arange(n_earlier, len(takes))
+    others = {n: (takes[n + 1 :] + takes[:n])[:MOST_FOLLOWED_TAKES] for n in new.tolist()}
+    raw = system.engine.score(system.engine.enroll(others), new, takes, new)
+    return system.require_calibration()["phrase"].plain.deviates(raw.evidence["phrase"], {})
 
 
 def _entries(system: System, heard: Sequence[Heard], keep_audio: bool) -> list[Entry]:
@@ -104,7 +108,7 @@ def _entries(system: System, heard: Sequence[Heard], keep_audio: bool) -> list[E
     free_seconds = sum(own.seconds for own in heard if own.recording.free_speech)
     stride = max(1, math.ceil(free_seconds / MAX_PHRASE_SECONDS))
     entries = []
-    for recording, speech, _ in heard:
+    for recording, speech, *_ in heard:
         kept = system.engine.keep_for_enrollment(speech)
         if recording.free_speech:
             kept = tuple(thinned(own, stride) for own in kept)

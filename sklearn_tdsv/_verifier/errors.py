@@ -15,8 +15,8 @@ class EnrollmentError(ValueError):
     message : str
         For a person to read. It counts takes from one.
     code : str, default=""
-        For a program: "no speech", "too short", "too long", "copy", "other phrase",
-        "other voice", "number of takes" or "already enrolled".
+        For a program: those of `TakeReport`, or "copy", "other phrase", "other voice",
+        "number of takes" or "already enrolled".
     position : int, default=None
         The index of the first recording at fault, from zero; free speech follows the takes.
     """

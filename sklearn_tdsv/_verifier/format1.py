@@ -66,17 +66,20 @@ def _engine(archive: zipfile.ZipFile, settings: dict[str, Any]) -> Engine:
     for step in (features, codebook):
         step.restore()
     codebook.front_end_ = features.provenance_
-    scorer = TemplateScorer(settings["phrase_weight"], settings["phrase_margin"])
+    # Its threshold was set on scores that got nothing back for noise.
+    scorer = TemplateScorer(settings["phrase_weight"], settings["phrase_margin"], noise_allowance=0)
+    scorer = scorer.with_models({})
+    scorer.n_phrase_components_ = n_phrase
     scorer.front_end_ = codebook.provenance_after(features.provenance_)
     chain = Chain([FrozenEstimator(features)], [FrozenEstimator(codebook)], [])
     return Engine([chain], [Branch(0, FrozenEstimator(scorer))])
 
 
-def convert_tails(tails: dict[str, list[float]], phrase_margin: float) -> Calibration:
-    """Make a calibration that decides as format 1's normal tails did.
+def _calibration(tails: dict[str, list[float]], engine: Engine) -> Calibration:
+    """Give the voice the bar that format 1's normal tails set, and the words today's.
 
-    There one score, the lower of the voice evidence and the phrase evidence plus a margin, had to
-    pass the tails of impostors and of wrong phrases, and for a new phrase a higher one.
+    There one score had to pass the tails of impostors and of wrong phrases, and for a new phrase a
+    higher one.
     """
     known, novel, fused = (
         normal_quantiles("voice", *tails[name]) for name in ("known", "novel", "fused")
@@ -87,7 +90,7 @@ def convert_tails(tails: dict[str, list[float]], phrase_margin: float) -> Calibr
     return check_calibration(
         {
             "voice": Tail(bar, {"novelty": rise}),
-            "phrase": Tail(bar - phrase_margin, {"novelty": rise}),
+            "phrase": Tail(engine.known_tails["phrase"], {}),
             "joint": Tail(fused + ratio * (bar - known), {"novelty": ratio * rise}),
         }
     )
@@ -134,7 +137,7 @@ def _people(
                     columns={"voice_commonness": commonness},
                 )
             )
-        entries = [make_entry((own,), exact=True) for own in speech]
+        entries = [make_entry((own,), exact=True) | {"unchecked": True} for own in speech]
         people[canonical_name(speaker["name"])] = join_entries(system.background, entries)
     return people
 
@@ -156,7 +159,7 @@ def read_format1(file: IO[bytes], path: Any) -> tuple[Header, dict[str, Voicepri
             _array(archive, "outlines", n_known, PROTOTYPE_FRAMES, n_phrase),
             _array(archive, "bounds", n_known, 2),
         )
-        calibration = convert_tails(header["calibration"], settings["phrase_margin"])
+        calibration = _calibration(header["calibration"], engine)
         rate, false_rejects = settings["false_accept_rate"], settings["false_reject_rate"]
         measured = {} if false_rejects is None else {rate: false_rejects}
         system = System(engine, name_background(engine), known, calibration, calibration, measured)

@@ -22,9 +22,9 @@ class Decision:
     threshold : float
         The verifier's `threshold_`.
     reason : str
-        "match", or what failed: "no match" (the voice), "wrong phrase", "no speech",
-        "incomplete phrase" or "backwards". It is for your logs: shown to whoever attempts, it
-        would guide an impostor.
+        "match", or what failed: "no match" (the voice, and perhaps the words too), "wrong phrase",
+        "incomplete phrase", "backwards", "no speech" or "too noisy". It is for your logs: shown to
+        whoever attempts, any but the last two would guide an impostor.
     evidence : dict of str to float
         "voice" and, if the engine checks the words, "phrase". Each is a standard normal deviate:
         1% of impostors reach a voice evidence of 2.33, and 0.1% reach 3.09.
@@ -53,7 +53,7 @@ class Evidence(NamedTuple):
 
 
 def threshold_for(false_accept_rate: float) -> float:
-    """Return the least score to accept. It is never below 0, where a failed guard puts a score."""
+    """Return the least score to accept. No rate lets in the average impostor, whose score is 0."""
     return max(-NormalDist().inv_cdf(false_accept_rate), 0.0)
 
 

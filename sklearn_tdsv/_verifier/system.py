@@ -10,6 +10,7 @@ import joblib
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
+from sklearn_tdsv._base.errors import UtteranceError
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.state import stored_state
 from sklearn_tdsv._base.utterance import are_copies, fingerprint
@@ -140,7 +141,10 @@ class System:
         found: dict[Voiceprint, Any] = {own: self._people.get(own) for own in voiceprints}
         if missing := [own for own, person in found.items() if person is None]:
             speech = {n: speech_of(self._check_background(own)) for n, own in enumerate(missing)}
-            scorers = self.engine.enroll(speech)
+            try:
+                scorers = self.engine.enroll(speech)
+            except UtteranceError as error:
+                raise VoiceprintError(f"The voiceprint is damaged ({error})") from error
             for n, voiceprint in enumerate(missing):
                 models = tuple(getattr(scorer, "models_", {}).get(n) for scorer in scorers)
                 conditions = enrollment_conditions(speech[n], self.known_phrases)

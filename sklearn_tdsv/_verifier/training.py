@@ -1,6 +1,7 @@
 """Fit an engine and its calibration on a background."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from sklearn_tdsv._base.progress import Progress, logger
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._base.validation import Labels
 from sklearn_tdsv._scores.engine import Engine
-from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS, TemplateScorer
+from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
 from sklearn_tdsv._verifier.background_trials import Scored, cross_fitted_scores
 from sklearn_tdsv._verifier.calibration import (
     KEEPS_OUT,
@@ -20,28 +21,23 @@ from sklearn_tdsv._verifier.calibration import (
     Calibration,
     Tail,
     calibrated,
-    fit_quantiles,
-    recalibrated,
+    shift_between,
+    tail_of,
+    with_margin,
 )
-from sklearn_tdsv._verifier.format1 import convert_tails
 from sklearn_tdsv._verifier.hearing import analyse_speech
-from sklearn_tdsv._verifier.known_phrases import learn_phrases
+from sklearn_tdsv._verifier.known_phrases import guess_phrases, learn_phrases
 from sklearn_tdsv._verifier.policy import threshold_for
-from sklearn_tdsv._verifier.system import Person, System, Trials, name_background
+from sklearn_tdsv._verifier.system import System, Trials, name_background
+from sklearn_tdsv._verifier.voiceprint import Voiceprint, repeat_takes
 
 _MOST_BACKGROUND = 4000  # Recordings held in memory after the first step.
-_PRIOR_SPEAKERS = 30  # A background of this many speakers weighs as much as the reference.
-_FEW_SPEAKERS = 12  # Below this, every tail is raised.
 _LEAST_FUSION_TARGETS = 20
-REFERENCE = convert_tails(
-    {
-        "known": [-0.135, 0.074],
-        "novel": [-0.053, 0.086],
-        "fused": [-0.224, 0.093],
-        "wrong_phrase": [-0.111, 0.082],
-    },
-    0.06,
+_NO_TRIALS = (
+    "This background gives too few trials, so the verifier has no threshold until `calibrate`. "
+    "For one from `fit`, label the speakers and phrases of a dozen people who share two phrases."
 )
+_MORE_TAKES = 2  # Times as many, in the trials of `calibrate` that measure what they change.
 
 
 def train_fusion(engine: Engine, scored: Scored | None) -> Engine:
@@ -68,96 +64,145 @@ def train_fusion(engine: Engine, scored: Scored | None) -> Engine:
     )
 
 
-def _quantiles(name: str, scored: Scored | None) -> np.ndarray | None:
-    if scored is None or name not in scored.raw.evidence:
+def _background_tail(name: str, scenarios: dict[str, Scored], n_speakers: int) -> Tail | None:
+    """Estimate the tail that new speakers will have, and how each condition shifts it."""
+    tails = {condition: tail_of(name, own.raw, own.kinds) for condition, own in scenarios.items()}
+    if (plain := tails.pop("plain", None)) is None:
         return None
-    scores = scored.raw.evidence[name][scored.kinds == KEEPS_OUT[name]]
-    scores = scores[~np.isnan(scores)]
-    return fit_quantiles(name, scores) if len(scores) >= LEAST_SCORES else None
-
-
-def estimate_calibration(
-    scenarios: dict[str, Scored], n_speakers: int, reference: Calibration | None
-) -> Calibration:
-    """Estimate the tails that new speakers will have."""
-    calibration = {}
-    for name in KEEPS_OUT:
-        plain = _quantiles(name, scenarios.get("plain"))
-        if plain is None:
-            if reference:
-                calibration[name] = reference[name]
-            continue
-        shifts = dict(reference[name].shifts) if reference else {}
-        if reference and plain[1] < reference[name].quantiles[1]:
-            plain += (
-                (reference[name].quantiles - plain)
-                * _PRIOR_SPEAKERS
-                / (n_speakers + _PRIOR_SPEAKERS)
-            )
-        for condition, scored in scenarios.items():
-            if (
-                condition != "plain"
-                and (own := _quantiles(name, scored)) is not None
-                and scored.amounts.any()
-            ):
-                shifts[condition] = (
-                    np.maximum.accumulate(np.maximum(own - plain, 0)) / scored.amounts.mean()
-                )
-        calibration[name] = Tail(plain, shifts)
-    margin = 1.25 * max(0, 1 - n_speakers / _FEW_SPEAKERS)
-    return {
-        name: own._replace(quantiles=own.quantiles + margin * own.spread)
-        for name, own in calibration.items()
+    # Where no trial shows what a new phrase costs, it costs a whole deviate.
+    shifts = {"novelty": np.full(3, plain.spread)} | {
+        condition: shift_between(plain, own, scenarios[condition].amounts.mean())
+        for condition, own in tails.items()
+        if own and scenarios[condition].amounts.any()
     }
+    return with_margin(plain._replace(shifts=shifts), n_speakers)
+
+
+def _with_known_tails(engine: Engine, found: Mapping[str, Tail | None]) -> Calibration:
+    known = engine.known_tails
+    tails = {name: Tail(own, {}) for name, own in known.items()}
+    for name, own in found.items():
+        # A background's wrong phrases are easy ones, and so show nothing about a harder tail.
+        if own and (name not in known or own.quantiles[1] > known[name][1]):
+            tails[name] = own.at_least(known.get(name))
+    return tails
 
 
 def fit_system(
-    engine: Engine, recordings: list[Recording], labels: Labels, seed: int, rate: float
+    engine: Engine,
+    recordings: list[Recording],
+    labels: Labels,
+    seed: int,
+    rate: float,
+    fallback: Calibration | None,
 ) -> System:
-    """Fit whatever is not frozen, and calibrate on trials among the background's speakers."""
+    """Fit whatever is not frozen, and calibrate on trials among the background's speakers.
+
+    `fallback` holds the tails to use if they give too few trials.
+    """
     rng, progress = np.random.default_rng(seed), Progress()
     engine = engine.fit_analysis(recordings, labels)
     kept = np.sort(rng.permutation(len(recordings))[:_MOST_BACKGROUND])
     with taken_from(kept):
         heard = analyse_speech(engine, [recordings[at] for at in kept])
-    labels = labels.take(kept)
+    analysed, labels = [own.speech for own in heard], labels.take(kept)
     progress.report("Fitting the background")
-    fitted = engine.fit_background([own.speech for own in heard], labels)
+    fitted = engine.fit_background(analysed, labels)
     progress.report("Scoring background trials for the threshold")
     # What is too long for an attempt is in no trial.
     speakers = np.where([own.seconds > MAX_PHRASE_SECONDS for own in heard], -1, labels.speakers)
-    analysed, labels = [own.speech for own in heard], labels._replace(speakers=speakers)
-    scenarios = cross_fitted_scores(engine, analysed, labels, rng)
-    fitted = train_fusion(fitted, scenarios.get("plain"))
-    scenarios = {name: own._replace(raw=fitted.fuse(own.raw)) for name, own in scenarios.items()}
-    n_speakers = len(set(speakers)) if speakers.max() >= 0 else len(kept)
-    is_default = type(fitted.models[0]) is TemplateScorer and fitted.fusion is None
-    calibration = estimate_calibration(scenarios, n_speakers, REFERENCE if is_default else None)
     spoken = np.flatnonzero([bool(own) for own in analysed])
+    utterances, phrases = [analysed[at][0] for at in spoken], labels.phrases.copy()
     with single_threaded_blas():
-        known = learn_phrases([analysed[at][0] for at in spoken], *labels.take(spoken)[:2])
+        if phrases.max() < 0:
+            phrases[spoken] = guess_phrases(utterances, speakers[spoken])
+        known = learn_phrases(utterances, speakers[spoken], phrases[spoken])
+    is_labelled, labels = labels.phrases.max() >= 0, Labels(speakers, phrases, labels.sessions)
+
+    # A frozen step may have heard these very speakers, and would then flatter every impostor.
+    rounds = [
+        cross_fitted_scores(own, analysed, labels, rng) for own in (engine, engine.thawed()) if own
+    ]
+    fitted = train_fusion(fitted, rounds[0].get("plain"))
+    rounds = [
+        {name: scored._replace(raw=fitted.fuse(scored.raw)) for name, scored in own.items()}
+        for own in rounds
+    ]
+    n_speakers = len(set(speakers)) if speakers.max() >= 0 else len(kept)
+    found: dict[str, Tail | None] = {}
+    for name in KEEPS_OUT:
+        tails = list(filter(None, (_background_tail(name, own, n_speakers) for own in rounds)))
+        found[name] = _strictest(tails) if tails else None
+    if fallback and not found["voice"]:
+        found = {name: with_margin(fallback[name], n_speakers) for name in ("voice", "joint")}
+    calibration, plain = _with_known_tails(fitted, found), rounds[0].get("plain")
+    system = System(fitted, name_background(fitted), known)
+    if not {"voice", *(plain.raw.evidence if plain else ())} - {"joint"} <= set(calibration):
+        warnings.warn(_NO_TRIALS, stacklevel=3)
+        return system
     false_rejects = {}
-    plain = scenarios.get("plain")
-    if plain is not None and labels.sessions.max() >= 0 and "target" in plain.kinds:
+    if plain and is_labelled and labels.sessions.max() >= 0 and "target" in plain.kinds:
         conditions = dict.fromkeys(("novelty", "takes", "free_speech"), np.zeros(1))
         scores = calibrated(calibration, plain.raw, conditions).scores[plain.kinds == "target"]
         false_rejects[rate] = float(np.mean(scores < threshold_for(rate)))
-    return System(fitted, name_background(fitted), known, calibration, calibration, false_rejects)
+    return replace(
+        system, base_calibration=calibration, calibration=calibration, false_rejects=false_rejects
+    )
+
+
+def _strictest(tails: list[Tail]) -> Tail:
+    conditions = {name for own in tails for name in own.shifts}
+    shifts = {
+        name: np.max([own.shifts.get(name, np.zeros(3)) for own in tails], axis=0)
+        for name in sorted(conditions)
+    }
+    return Tail(np.max([own.quantiles for own in tails], axis=0), shifts)
 
 
 def calibrate_system(
-    system: System, people: Sequence[Person], trials: Trials, kinds: np.ndarray
+    system: System, voiceprints: Sequence[Voiceprint], trials: Trials, kinds: np.ndarray
 ) -> System:
-    """Calibrate on a user's own labelled trials."""
+    """Take the tails from a user's own trials, and from `fit` any that they do not give."""
+    people, base = system.people(voiceprints), system.base_calibration or {}
     if not trials.spoken.any():
         raise ValueError("No attempt holds speech.")
     if trials.second_of is not None:
         system.check_second_utterance(people)
-    raw, kinds = system.raw_scores(people, trials.take(trials.spoken))[0], kinds[trials.spoken]
-    calibration = recalibrated(system.base_calibration, raw, kinds)
+    # A repeated trial counts once.
+    columns = [own for own in trials[1:] if own is not None]
+    rows = np.unique(np.column_stack(columns), axis=0, return_index=True)[1]
+    rows = rows[trials.spoken[rows]]
+    trials, kinds = trials.take(rows), kinds[rows]
+    raw = system.raw_scores(people, trials)[0]
+    found = {name: tail_of(name, raw, kinds) for name in raw.evidence}
+    for name in found:
+        if not found[name] and (name == "voice" or name not in base | system.engine.known_tails):
+            raise ValueError(
+                f"Calibration needs {LEAST_SCORES} distinct {KEEPS_OUT[name]} trials, "
+                f"not {np.sum(kinds == KEEPS_OUT[name])}."
+            )
     voice = raw.evidence["voice"]
-    if "target" in kinds and np.median(voice[kinds == "target"]) < np.median(
-        voice[kinds == "impostor_known"]
-    ):
+    targets, impostors = voice[kinds == "target"], voice[kinds == "impostor_known"]
+    if len(targets) and np.median(targets) < np.median(impostors):
         raise ValueError("The targets score below the impostors; are the kinds swapped?")
+
+    # The trials speak for enrollments like theirs. One that goes further gets a higher bar.
+    origins = {name: max(own.conditions[name] for own in people) for name in people[0].conditions}
+    with_more = None
+    if not all(model.allows_for_enrollment_size for model in system.engine.models):
+        more = system.people([repeat_takes(own, _MORE_TAKES) for own in voiceprints])
+        with_more = system.raw_scores(more, trials)[0]
+    tails = dict(base)
+    for name, own in found.items():
+        if own:
+            shifts = dict(base[name].shifts) if name in base else {}
+            if with_more and (raised := tail_of(name, with_more, kinds)):
+                shifts["takes"] = shift_between(own, raised, np.log(_MORE_TAKES))
+            tails[name] = Tail(own.quantiles, shifts, origins)
+    if "joint" in base and not found.get("joint"):
+        # The trials have no second utterance, so let both rise as far as the first one did.
+        risen = max(tails["voice"].quantiles[1] - base["voice"].quantiles[1], 0)
+        shift = 2 * risen * base["joint"].spread / base["voice"].spread
+        tails["joint"] = base["joint"]._replace(quantiles=base["joint"].quantiles + shift)
+    calibration = _with_known_tails(system.engine, tails)
     return replace(system, calibration=calibration, changed_parameter="")

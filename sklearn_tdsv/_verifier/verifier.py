@@ -20,7 +20,6 @@ from sklearn.utils.validation import check_is_fitted
 from sklearn_tdsv._base.batches import join_rows
 from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.container import checksum_of
-from sklearn_tdsv._base.errors import AudioError
 from sklearn_tdsv._base.parameters import N_JOBS, PROBABILITY, SAMPLE_RATE, HasMethods
 from sklearn_tdsv._base.recording import Recording, as_recording, is_audio
 from sklearn_tdsv._base.speaker_model import SpeakerModel
@@ -28,9 +27,10 @@ from sklearn_tdsv._base.threads import default_jobs
 from sklearn_tdsv._base.validation import Labels, as_items, as_recordings
 from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._scores.pipelines import unfrozen
-from sklearn_tdsv._scores.trials import KINDS, Distinct
+from sklearn_tdsv._scores.trials import KINDS
 from sklearn_tdsv._systems import make_engine, with_settings
 from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer
+from sklearn_tdsv._verifier.claims import evidence_for, make_claims, read_claims
 from sklearn_tdsv._verifier.enrollment import (
     build_voiceprint,
     check_count,
@@ -45,7 +45,8 @@ from sklearn_tdsv._verifier.model_file import convert_file, open_file
 from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.policy import Decision, Evidence, decide, pick_one, threshold_for
 from sklearn_tdsv._verifier.roster import Home, Roster
-from sklearn_tdsv._verifier.system import Person, System, Trials, name_background
+from sklearn_tdsv._verifier.system import System, name_background
+from sklearn_tdsv._verifier.take_checks import TakeReport, report_on
 from sklearn_tdsv._verifier.training import calibrate_system, fit_system
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
@@ -193,8 +194,9 @@ class PassphraseVerifier(BaseEstimator):
         speakers : array-like of shape (n_files,) or None
             Who speaks in each.
         phrases : array-like of shape (n_files,), default=None
-            What each says; None or "" where unknown. Without speakers who share a phrase, the
-            threshold is a fixed, strict one.
+            What each says; None or "" where unknown. With no labels the default system groups
+            the recordings by their sound. If no speakers share a phrase, it takes a strict
+            threshold, and any other engine has none until `calibrate`.
         sessions : array-like of shape (n_files,), default=None
             When each was recorded. Repeats across sessions give `false_reject_rate_`.
 
@@ -211,11 +213,27 @@ class PassphraseVerifier(BaseEstimator):
         engine = make_engine(random_state=seed) if self.engine is None else self.engine
         audio = {name: own for name in ("sample_rate", "band") if (own := getattr(self, name))}
         engine = parse_engine(with_settings(engine, audio) if audio else engine)
+        fallback = self.pretrained().system_.calibration if self.engine is None else None
         with default_jobs(self.n_jobs):
-            system = fit_system(engine, recordings, labels, seed, self.false_accept_rate)
+            system = fit_system(engine, recordings, labels, seed, self.false_accept_rate, fallback)
         self.roster_ = self.roster_.emptied() if self.__sklearn_is_fitted__() else Roster()
         self.system_ = system
         return self
+
+    def check_take(self, audio: Any) -> TakeReport:
+        """Tell what is wrong with one take, while its speaker can still record another.
+
+        Parameters
+        ----------
+        audio : path, bytes, binary file, (samples, sample_rate) or Recording
+            The pass-phrase.
+
+        Returns
+        -------
+        TakeReport
+        """
+        with self._working():
+            return report_on(hear(self._system().engine, _with_free_speech([audio], ()))[0])
 
     def make_voiceprint(
         self,
@@ -276,8 +294,8 @@ class PassphraseVerifier(BaseEstimator):
         replace : bool, default=False
             Allow replacing someone of that name.
         check_takes : bool, default=True
-            Refuse takes that are too short, copies of each other or plainly not the same phrase.
-            A take with no speech is always refused.
+            Refuse noises and music, and takes that are too short, clipped, very noisy, copies of
+            each other or not of one phrase. Silence is always refused.
         keep_audio : bool, default=False
             Keep the recordings, so that `upgrade` can move the person to another background.
             Whoever gets hold of them can replay them.
@@ -469,11 +487,12 @@ class PassphraseVerifier(BaseEstimator):
         found = []
         with self._working():
             system, everybody = self._system(), self.names_
-            speech = hear_attempts(system.engine, as_recordings([audio]))
+            heard = hear_attempts(system.engine, as_recordings([audio]))
             for start in range(0, len(everybody), _PEOPLE_AT_ONCE):
                 if some := self.roster_.fetch(everybody[start : start + _PEOPLE_AT_ONCE]):
-                    trials = Trials(speech, np.arange(len(some)), np.zeros(len(some), int))
-                    found.append(system.evidence(system.people(list(some.values())), trials)[0])
+                    positions = np.arange(len(some)), np.zeros(len(some), int)
+                    claims = make_claims(list(some.values()), heard, *positions)
+                    found.append(evidence_for(system, claims))
                     names += some
         best = pick_one(join_rows(found), self.false_accept_rate) if found else None
         return None if best is None else names[best]
@@ -517,11 +536,13 @@ class PassphraseVerifier(BaseEstimator):
         threshold, kinds = self._threshold(), _as_kinds(kinds)
         with self._working():
             system = self._system()
-            people, trials = self._read_trials(system, X, claims, free_speech)
+            voiceprints, trials, _ = read_claims(system, self.roster_, X, claims, free_speech)
             if len(kinds) != len(trials.test_of):
                 raise ValueError(f"kinds has {len(kinds)} labels for {len(trials.test_of)} claims.")
-            system = calibrate_system(system, people, trials, kinds)
-            targets = system.evidence(people, trials)[0].scores[kinds == "target"]
+            system = calibrate_system(system, voiceprints, trials, kinds)
+            targets = system.evidence(system.people(voiceprints), trials)[0].scores[
+                kinds == "target"
+            ]
         measured = (
             {self.false_accept_rate: float(np.mean(targets < threshold))} if len(targets) else {}
         )
@@ -670,44 +691,11 @@ class PassphraseVerifier(BaseEstimator):
                     engine = engine.fit_background(engine.analyse(recordings), labels)
                     self.roster_, self.system_ = Roster(), System(engine, name_background(engine))
 
-    def _read_trials(
-        self, system: System, X: Any, claims: Any, free_speech: Any
-    ) -> tuple[list[Person], Trials]:
-        claims = as_items(claims, "claims")
-        for claim in claims:
-            if isinstance(claim, bytes | bytearray | memoryview):
-                raise ValueError("A claim is a name or a Voiceprint; see Voiceprint.from_bytes.")
-        number_of = {claim: n for n, claim in enumerate(dict.fromkeys(claims))}
-        spelled = {own: canonical_name(own) for own in number_of if not isinstance(own, Voiceprint)}
-        enrolled = self.roster_.require(set(spelled.values()))
-        people = system.people(
-            [enrolled[spelled[own]] if own in spelled else own for own in number_of]
-        )
-        given = {"X": X} if free_speech is None else {"X": X, "free_speech": free_speech}
-        distinct = Distinct()
-        positions = [
-            [distinct.number(item) for item in as_items(own, what)] for what, own in given.items()
-        ]
-        if any(len(own) != len(claims) for own in positions):
-            raise ValueError(
-                f"{' and '.join(given)} must hold one recording for each of the "
-                f"{len(claims)} claims."
-            )
-        try:
-            speech = hear_attempts(system.engine, as_recordings(distinct.items))
-        except AudioError as error:
-            raise error.renumbered(
-                (n, at) for own in positions for at, n in enumerate(own)
-            ) from None
-        return people, Trials(
-            speech, np.array([number_of[own] for own in claims]), *map(np.array, positions)
-        )
-
     def _evidence(self, X: Any, claims: Any, free_speech: Any) -> Evidence:
         with self._working():
             system = self._system()
             system.require_calibration()
-            return system.evidence(*self._read_trials(system, X, claims, free_speech))[0]
+            return evidence_for(system, read_claims(system, self.roster_, X, claims, free_speech))
 
     def _header(self) -> Header:
         parameters = self.get_params(deep=False)

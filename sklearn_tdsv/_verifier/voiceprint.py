@@ -177,6 +177,17 @@ def join_entries(background: str, entries: list[Entry]) -> Voiceprint:
     return Voiceprint(to_container(_MAGIC, VOICEPRINT_VERSION, tree))
 
 
+def repeat_takes(voiceprint: Voiceprint, times: int) -> Voiceprint:
+    """Return a voiceprint that holds each take several times."""
+    takes = [own for own in voiceprint._entries if not own["free_speech"]]
+    return join_entries(voiceprint.background, takes * (times - 1) + voiceprint._entries)
+
+
+def may_be_noise(voiceprint: Voiceprint) -> bool:
+    """Tell whether it comes from a release that enrolled any sound as speech."""
+    return any(own.get("unchecked") for own in voiceprint._entries)
+
+
 def entries_of(voiceprint: Voiceprint) -> list[Entry]:
     """Return the stored recordings; takes are in the order in which they came."""
     return voiceprint._entries

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,7 +137,7 @@ def _hear(
     if is_verifier:
         heard = hear(engine, recordings)
     else:
-        heard = list(map(Heard, recordings, engine.adapt(engine.analyse(recordings)), repeat(0.0)))
+        heard = list(map(Heard, recordings, engine.adapt(engine.analyse(recordings))))
     # A silent attempt is simply rejected.
     reasons = {
         at: NO_SPEECH_HEARD

@@ -72,7 +72,7 @@ def test_pruning_removes_what_only_fits_noise(rng, kind):
     X = rng.normal(size=(1500, 2))
     y = ((X[:, 0] > 0) ^ (rng.random(1500) < 0.08)).astype(int)
     tree = PrunedTree(kind).fit(X, y, np.ones(1500))
-    assert len(np.unique(tree.predict_proba(X)[:, 1])) < tree.tree_.get_n_leaves() / 4
+    assert len(np.unique(tree.predict_proba(X)[:, 1])) < np.sum(tree.children_[:, 0] < 0) / 4
     X_new = rng.normal(size=(1500, 2))
     assert np.mean((tree.predict_proba(X_new)[:, 1] > 0.5) == (X_new[:, 0] > 0)) > 0.97
 

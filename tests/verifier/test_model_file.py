@@ -1,45 +1,23 @@
-import io
-import json
-import signal
+"""Saving and loading, damage, and the file as the operating system sees it."""
+
+import os
+import shutil
+import sqlite3
 import stat
-import subprocess
-import sys
-import time
-import zipfile
+from contextlib import closing
 from importlib import resources
-from pathlib import Path
 
 import numpy as np
 import pytest
-import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
 
 from sklearn_tdsv import ModelFileError, PassphraseVerifier
-from sklearn_tdsv._verifier import model_file
-
-DATA = Path(__file__).parents[1] / "data"
 
 
-@pytest.fixture
-def saved(verifier, tmp_path):
-    verifier.save(tmp_path / "voices.tdsv")
-    return tmp_path / "voices.tdsv"
-
-
-def rewrite(path, change):
-    with zipfile.ZipFile(path) as archive:
-        members = {name: archive.read(name) for name in archive.namelist()}
-    header = json.loads(members["header.json"])
-    change(header, members)
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in (members | {"header.json": json.dumps(header)}).items():
-            archive.writestr(name, content)
-
-
-def npy(array):
-    np.save(file := io.BytesIO(), array)
-    return file.getvalue()
+def run_sql(path, *statements):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return [connection.execute(own).fetchall() for own in statements][-1]
 
 
 def test_scores_are_identical_after_save_and_load(verifier, saved, voices):
@@ -52,105 +30,118 @@ def test_scores_are_identical_after_save_and_load(verifier, saved, voices):
     assert stat.S_IMODE(saved.stat().st_mode) == 0o600
 
 
-def test_a_version_1_file_still_opens_whole(tmp_path):
-    """The files in `data` are synthetic voices, saved when the format was 1. Never remake them."""
-    verifier = PassphraseVerifier.load(DATA / "version1.tdsv")
-    expected = json.loads((DATA / "version1.json").read_text())
-    assert verifier.names_ == list(expected["scores"])
-    assert verifier.threshold_ == pytest.approx(expected["threshold"])
-    attempt = DATA / "version1.flac"
-    for name, (alone, fused) in expected["scores"].items():
-        assert verifier.verify(name, attempt).score == pytest.approx(alone, abs=1e-3)
-        assert verifier.verify(name, attempt, attempt).score == pytest.approx(fused, abs=1e-3)
-    assert verifier.identify(attempt) == "alice"
+def test_a_loaded_verifier_outlives_its_file_and_saves_elsewhere(saved, takes_of):
+    loaded = PassphraseVerifier.load(saved)
+    saved.unlink()
+    assert loaded.verify("alice", takes_of(0)[3])
+    loaded.save(other := saved.with_name("other.tdsv"))
+    assert PassphraseVerifier.load(other).names_ == ["alice", "bob"]
 
 
-def test_a_removed_speaker_leaves_nothing(saved, takes_of):
-    before = saved.read_bytes()
+def test_one_person_is_read_and_changed_without_the_others(saved, takes_of):
+    run_sql(saved, "UPDATE people SET voiceprint = x'00' WHERE name = 'bob'")
     with PassphraseVerifier.editing(saved) as verifier:
-        verifier.enroll("carol", takes_of(2)[:3], takes_of(2, None))
-    assert b"carol" in saved.read_bytes()
+        assert verifier.enroll("carol", takes_of(2)[:3]).verify("alice", takes_of(0)[3])
+    with pytest.raises(ModelFileError, match=r"voices\.tdsv, the entry of 'bob'"):
+        verifier.verify("bob", takes_of(1)[3])
     with PassphraseVerifier.editing(saved) as verifier:
-        verifier.remove("carol")
-    assert saved.read_bytes() == before
+        verifier.remove("bob")
+    assert verifier.identify(takes_of(0)[3]) == "alice"
+
+
+@pytest.mark.parametrize("how", ["removed", "replaced"])
+def test_nothing_is_left_of_a_person(saved, takes_of, how):
+    with PassphraseVerifier.editing(saved) as verifier:
+        verifier.enroll("carol", takes_of(2)[:3], takes_of(2, None), keep_audio=True)
+        verifier.enroll("dave", takes_of(3)[:3])
+    blob = verifier.get_voiceprint("carol").to_bytes()
+    pieces = [blob[at : at + 32] for at in range(8000, len(blob) - 32, 997)]
+
+    def n_traces():
+        content = b"".join(path.read_bytes() for path in saved.parent.iterdir())
+        return sum(piece in content for piece in pieces if len(set(piece)) > 16)
+
+    assert n_traces() > len(pieces) / 2
+    with PassphraseVerifier.editing(saved) as verifier:
+        if how == "removed":
+            verifier.remove("carol")
+        else:
+            verifier.enroll("carol", takes_of(4)[:3], replace=True)
+    assert n_traces() == 0 and (b"carol" in saved.read_bytes()) == (how == "replaced")
 
 
 def test_the_pretrained_file_is_small_and_holds_nobody():
-    with resources.as_file(resources.files("sklearn_tdsv._verifier") / "pretrained.tdsv") as path:
-        assert path.stat().st_size < 2e6
-        arrays = np.load(path)
-        assert {name for name in arrays if name != "header.json" and arrays[name].size} == set(
-            model_file.BACKGROUND_ARRAYS
-        )
+    packaged = resources.files("sklearn_tdsv._verifier") / "pretrained/default.tdsv"
+    with resources.as_file(packaged) as path:
+        assert path.stat().st_size < 2e6 and PassphraseVerifier.load(path).names_ == []
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("statement", "message"),
     [
-        (lambda header, _: header.update(version=2), "format version 2.*Upgrade"),
-        (lambda header, _: header["speakers"][0]["take_frames"].append(9), "damaged"),
-        (lambda header, _: header["calibration"].update(known=[float("nan"), 1]), "damaged"),
-        (lambda header, _: header["settings"].update(false_accept_rate=2), "damaged"),
-        (lambda header, _: header["settings"].update(sample_rate=10**9), "damaged"),
-        (lambda _, members: members.pop("voice.npy"), "damaged"),
+        ("PRAGMA user_version = 3", "format version 3.*Upgrade"),
+        ("PRAGMA application_id = 1", "another program's"),
+        ("CREATE TRIGGER t AFTER INSERT ON people BEGIN DELETE FROM people; END", "not ours"),
+        ("UPDATE verifier SET value = substr(value, 2) WHERE key = 'header'", "damaged"),
+        ("DELETE FROM people WHERE name = 'bob'", "people are missing"),
         (
-            lambda _, members: members.update({"mean.npy": npy(np.full(240, np.nan, "f4"))}),
-            "damaged",
+            "UPDATE people SET (seal, voiceprint) = "
+            "(SELECT seal, voiceprint FROM people WHERE name = 'bob') WHERE name = 'alice'",
+            "'alice' is not theirs",
         ),
-        (lambda _, members: members.update({"mean.npy": npy(np.full(240, None))}), "damaged"),
     ],
 )
-def test_files_that_cannot_be_trusted_are_refused(saved, change, message):
-    rewrite(saved, change)
+def test_files_that_cannot_be_trusted_are_refused(saved, takes_of, statement, message):
+    run_sql(saved, statement)
     with pytest.raises(ModelFileError, match=f"voices.tdsv.*{message}"):
-        PassphraseVerifier.load(saved)
+        PassphraseVerifier.load(saved).identify(takes_of(0)[3])
 
 
+@pytest.mark.parametrize("name", ["version1.tdsv", "version2.tdsv"])
 @given(place=st.floats(0, 1, exclude_max=True), cut=st.booleans())
-def test_damage_is_reported_or_harmless(tmp_path_factory, place, cut):
-    path, content = (
-        tmp_path_factory.getbasetemp() / "damaged.tdsv",
-        bytearray((DATA / "version1.tdsv").read_bytes()),
-    )
+def test_damage_is_reported_or_harmless(tmp_path_factory, data_folder, name, place, cut):
+    def everything(path):
+        verifier = PassphraseVerifier.load(path)
+        return [verifier.verify(own, data_folder / "version1.flac") for own in verifier.names_]
+
+    path = tmp_path_factory.getbasetemp() / "damaged.tdsv"
+    content = bytearray((data_folder / name).read_bytes())
     at = int(place * len(content))
     content[at] ^= 0xFF
     path.write_bytes(content[:at] if cut else content)
     try:
-        PassphraseVerifier.load(path).save(path)
+        found = everything(path)
     except ModelFileError:
         return
-    PassphraseVerifier.load(DATA / "version1.tdsv").save(intact := path.with_name("intact.tdsv"))
-    assert path.read_bytes() == intact.read_bytes()
+    assert found == everything(data_folder / name)
 
 
-def test_the_size_limit_holds_for_reading_and_writing(verifier, saved, monkeypatch):
-    before = saved.read_bytes()
-    monkeypatch.setattr(model_file, "MAX_BYTES", len(before) // 2)
-    for act in (PassphraseVerifier.load, verifier.save):
-        with pytest.raises(ModelFileError, match="limit"):
-            act(saved)
-    assert saved.read_bytes() == before
+@pytest.fixture(params=["version1.tdsv", "version2.tdsv"])
+def either_format(request, data_folder, tmp_path):
+    return shutil.copy(data_folder / request.param, tmp_path / "voices.tdsv")
 
 
-def test_a_process_killed_while_saving_leaves_the_old_file(saved):
-    before, partial = saved.read_bytes(), saved.with_name("voices.tdsv.partial")
-    script = (
-        "import os, sys, time, sklearn_tdsv; os.fsync = lambda _: time.sleep(60); "
-        "sklearn_tdsv.PassphraseVerifier.pretrained().save(sys.argv[1])"
-    )
-    with subprocess.Popen([sys.executable, "-c", script, saved]) as process:
-        while not partial.exists() and process.poll() is None:
-            time.sleep(0.01)
-        process.send_signal(signal.SIGKILL)
-    assert partial.exists() and saved.read_bytes() == before
-    PassphraseVerifier.load(saved).save(saved)
-    assert not partial.exists()
+def test_a_save_keeps_the_owner_and_the_mode(either_format, verifier):
+    owner = (1234, 5678) if os.geteuid() == 0 else (os.geteuid(), os.getegid())
+    os.chown(either_format, *owner)
+    either_format.chmod(0o640)
+    for writer in (PassphraseVerifier.load(either_format).remove("bob"), verifier):
+        writer.save(either_format)
+        status = either_format.stat()
+        assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (*owner, 0o640)
 
 
-def test_twenty_enroll_commands_at_once_lose_nobody(verifier, takes_of, tmp_path):
-    soundfile.write(tmp_path / "take.wav", *takes_of(0)[0].source)
-    command = [sys.executable, "-m", "sklearn_tdsv", "enroll", tmp_path / "shared.tdsv"]
-    names = [f"user{n:02}" for n in range(20)]
-    processes = [subprocess.Popen([*command, name, tmp_path / "take.wav"]) for name in names]
-    assert [process.wait() for process in processes] == [0] * 20
-    assert PassphraseVerifier.load(tmp_path / "shared.tdsv").names_ == names
+def test_a_read_only_file_is_read_and_not_written(either_format, verifier):
+    either_format.chmod(0o444)
+    before = either_format.read_bytes()
+    for writer in (PassphraseVerifier.load(either_format).remove("bob"), verifier):
+        with pytest.raises(PermissionError, match=r"voices\.tdsv"):
+            writer.save(either_format)
+    assert either_format.read_bytes() == before
+
+
+def test_a_link_stays_a_link(saved):
+    (link := saved.with_name("link.tdsv")).symlink_to(saved)
+    with PassphraseVerifier.editing(link) as verifier:
+        verifier.remove("bob")
+    assert link.is_symlink() and PassphraseVerifier.load(saved).names_ == ["alice"]

@@ -1,0 +1,405 @@
+"""Print the tables of docs/robustness.md: the pretrained verifier outside a quiet room.
+
+    python benchmarks/robustness.py [--only SECTION ...] [--music FOLDER]
+
+No noise, room or music used here was trained on.
+"""
+
+import argparse
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import cache
+from itertools import permutations
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import soxr
+from accuracy import protocol
+from baseline import read_rows
+from common import corpus, print_table
+from scipy import signal
+
+import sklearn_tdsv as tdsv
+from sklearn_tdsv._verifier import voiceprint
+
+sys.path.append(str(Path(__file__).parents[1] / "scripts"))
+from degradation import N_TRAINING_TRACKS, Effect, level, mix, room
+
+RATE = 8000
+FOLDERS = ("phone", "commands", "fsdd/three", "sentences", "pins/english", "pins/arabic")
+VERIFIER = tdsv.PassphraseVerifier.pretrained()
+rng = np.random.default_rng(0)
+
+
+@cache
+def samples_of(audio: object) -> np.ndarray:
+    return soxr.resample(*tdsv.read_audio(audio), RATE)
+
+
+def end_to_end(paths: list[Path]) -> np.ndarray:
+    return np.concatenate([own / np.sqrt(level(own, RATE)) for own in map(samples_of, paths)])
+
+
+@cache
+def sound(name: str) -> np.ndarray:
+    match name:
+        case "talk":
+            return end_to_end(sorted(corpus("an4").rglob("*.flac")))
+        case "babble":
+            return np.sum([np.roll(sound("talk"), 100 * RATE * n) for n in range(6)], axis=0)
+        case "car":  # A rumble that falls by 6 dB an octave.
+            rumble = signal.lfilter([1], [1, -0.97], rng.normal(size=600 * RATE))
+            return signal.sosfilt(signal.butter(2, 60, "high", fs=RATE, output="sos"), rumble)
+        case "ticking":
+            return end_to_end(sorted(corpus("sounds/noises").glob("clock*")))
+    return end_to_end(sorted(options.music.glob("*.wav"))[N_TRAINING_TRACKS:])
+
+
+def stretch(name: str, seconds: float = 8) -> np.ndarray:
+    return sound(name)[rng.integers(len(sound(name)) - 8 * RATE) :][: int(seconds * RATE)]
+
+
+def condition(name: str) -> Effect:
+    if name in ("babble", "car"):
+        return lambda samples: mix(samples, stretch(name), RATE, 10)
+    return room(RATE, 0.5, 0, rng) if name == "room" else np.asarray
+
+
+def enrolled(folder: str, effect: Effect = np.asarray) -> dict[str, tdsv.Voiceprint]:
+    """Enroll every model as it is, so that no refusal hides a failure."""
+    return {
+        name: VERIFIER.make_voiceprint(
+            [(effect(samples_of(own)), RATE) for own in speech if not own.free_speech],
+            check_takes=False,
+        )
+        for name, speech in protocol(folder).models.items()
+    }
+
+
+def scores_of(folder: str, people: dict, effect: Effect, *kinds: str) -> list[np.ndarray]:
+    own = protocol(folder)
+    rows = np.flatnonzero(np.isin(own.kinds, kinds))
+    audio = {test: (effect(samples_of(test)), RATE) for test in dict.fromkeys(own.tests)}
+    scores = VERIFIER.score_trials(
+        [audio[own.tests[at]] for at in rows], list(map(people.get, own.claims[rows]))
+    )
+    return [scores[own.kinds[rows] == kind] for kind in kinds]
+
+
+def accepted(scores: np.ndarray) -> float:
+    return 100 * np.mean(scores >= VERIFIER.threshold_)
+
+
+def eer(right: np.ndarray, wrong: np.ndarray) -> float:
+    return 100 * tdsv.metrics.eer(
+        np.arange(len(right) + len(wrong)) < len(right), np.r_[right, wrong]
+    )
+
+
+def noise() -> None:
+    names, excess = ("clean", "babble", "car", "room"), defaultdict(list)
+
+    def row(folder: str) -> Iterator[str]:
+        people = enrolled(folder)
+        yield f"`{folder}`"
+        for name in names:
+            targets, impostors = scores_of(
+                folder, people, condition(name), "target", "impostor_known"
+            )
+            rejected, least = (
+                100 - accepted(targets),
+                100 * np.mean(targets <= np.quantile(impostors, 0.99)),
+            )
+            excess[folder.split("/")[0]].append(rejected - least)
+            yield f"{accepted(impostors):.1f} / {rejected:.0f} / {least:.0f}"
+
+    print_table(["Protocol", *map(str.capitalize, names)], (list(row(own)) for own in FOLDERS))
+    print(f"\nMean excess of rejections: {np.mean(list(map(np.mean, excess.values()))):.1f} points")
+
+
+def shared_sounds() -> None:
+    def row(name: str, snr: float) -> list[str]:
+        lead = stretch("talk" if name == "prompt" else name, 2 if name == "prompt" else 8)
+
+        def effect(samples: np.ndarray) -> np.ndarray:
+            if name != "prompt":
+                return mix(np.pad(samples, 2400), lead, RATE, snr)
+            return np.r_[
+                lead * np.sqrt(level(samples, RATE) / level(lead, RATE) / 10 ** (snr / 10)), samples
+            ]
+
+        found = []
+        for folder in FOLDERS:
+            people = list((named := enrolled(folder, effect)).values())
+            alone = VERIFIER.score_trials([(lead[: 2 * RATE], RATE)] * len(people), people)
+            found.append(
+                list(
+                    map(
+                        accepted,
+                        [*scores_of(folder, named, effect, "impostor_known", "target"), alone],
+                    )
+                )
+            )
+        most, mean = np.max(found, axis=0), np.mean(found, axis=0)
+        return [
+            name.capitalize(),
+            str(snr),
+            f"{most[0]:.1f}",
+            f"{most[2]:.1f}",
+            f"{100 - mean[1]:.0f}",
+        ]
+
+    header = [
+        "Sound",
+        "dB below",
+        "Impostors accepted, worst",
+        "The sound alone, worst",
+        "Owners rejected, mean",
+    ]
+    print_table(
+        header,
+        (row(name, snr) for name in ("music", "ticking", "talk", "prompt") for snr in (10, 15)),
+    )
+
+
+def near_misses() -> None:
+    def row(name: str, claims: list, attempts: list, is_right: np.ndarray) -> list[str]:
+        decisions = list(map(VERIFIER.verify, claims, attempts))
+        scores, words = np.array([(own.score, own.evidence["phrase"]) for own in decisions]).T
+        figures = (
+            accepted(scores[~is_right]),
+            100 - accepted(scores[is_right]),
+            eer(words[is_right], words[~is_right]),
+        )
+        return [name, *(f"{own:.1f}" for own in figures)]
+
+    def rows() -> Iterator[list[str]]:
+        for folder in ("pins/english", "pins/arabic", "sentences"):
+            own, people = protocol(folder), enrolled(folder)
+            at = np.flatnonzero(np.isin(own.kinds, ["target", "wrong_phrase"]))
+            yield row(
+                f"`{folder}`",
+                list(map(people.get, own.claims[at])),
+                [own.tests[n] for n in at],
+                own.kinds[at] == "target",
+            )
+        trials = []
+        for speaker in sorted(corpus("phrases/audio").iterdir()):
+            takes = {own.source.name: own for own in map(tdsv.Recording, speaker.glob("p0_*"))}
+            person = VERIFIER.make_voiceprint(
+                [takes["p0_1.flac"], takes["p0_2.flac"]], check_takes=False
+            )
+            words = np.split(
+                samples_of(takes["p0_3.flac"]),
+                (RATE * np.array(joins()[speaker / "p0_3.flac"])).astype(int),
+            )
+            trials += [
+                (person, (np.concatenate([words[n] for n in order]), RATE), order == (0, 1, 2))
+                for order in permutations(range(3))
+            ]
+        claims, attempts, is_right = zip(*trials, strict=True)
+        yield row("`phrases`, words in another order", claims, attempts, np.array(is_right))
+
+    print_table(
+        ["Protocol", "Wrong accepted", "Right rejected", "EER of the phrase evidence"], rows()
+    )
+
+
+@cache
+def joins() -> dict[Path, list[float]]:
+    return {
+        (corpus(folder) / row["path"]).resolve(): list(map(float, row["sync_points"].split()))
+        for folder in ("phrases/a", "phrases/b")
+        for row in read_rows(corpus(folder) / "trials.csv")
+    }
+
+
+def refusal(takes: list, free_speech: tuple = (), **options: object) -> str:
+    try:
+        VERIFIER.make_voiceprint(takes, free_speech, **options)
+    except tdsv.EnrollmentError as error:
+        return error.code
+    return ""
+
+
+def blows(pitch: float, seconds: float, gap: float) -> np.ndarray:
+    times, out = np.arange(RATE // 5) / RATE, rng.normal(0, 1e-3, 3 * RATE)
+    for start in (RATE * np.cumsum(rng.uniform(0.7, 1.3, int(1.8 / gap)) * gap)).astype(int):
+        blow = np.sin(2 * np.pi * pitch * times) + rng.normal(0, 0.5, len(times))
+        out[start : start + len(times)] += blow * np.exp(-times / seconds)
+    return out
+
+
+def enrollments() -> None:
+    def row(name: str, codes: list[str]) -> list[str]:
+        why = ", ".join(
+            f"{code} {count}" for code, count in Counter(filter(None, codes)).most_common()
+        )
+        return [name, str(len(codes)), f"{100 * np.mean(list(map(bool, codes))):.1f}", why]
+
+    def changed(folder: str, effect: Effect) -> list[str]:
+        models = protocol(folder).models.values()
+        return [refusal([(effect(samples_of(own)), RATE) for own in speech]) for speech in models]
+
+    def rows() -> Iterator[list[str]]:
+        for folder in (*FOLDERS, "phrases/a"):
+            yield row(
+                f"Good takes of `{folder}`", list(map(refusal, protocol(folder).models.values()))
+            )
+        sounds: dict[str, Callable[[], np.ndarray]] = {
+            "Music": lambda: stretch("music", rng.uniform(1, 4)),
+            "Knocks": lambda: blows(rng.uniform(100, 900), 0.03, 0.4),
+            "Typing": lambda: blows(rng.uniform(1500, 3500), 0.012, 0.13),
+        }
+        yield row(
+            "`sounds/noises`", [refusal([own]) for own in sorted(corpus("sounds/noises").iterdir())]
+        )
+        for name, make in sounds.items():
+            yield row(name, [refusal([(make(), RATE)]) for _ in range(100)])
+        yield row(
+            "`sentences`, 18 dB too loud",
+            changed("sentences", lambda own: np.clip(8 * own / np.abs(own).max(), -1, 1)),
+        )
+        yield row(
+            "`sentences`, in 0 dB babble",
+            changed("sentences", lambda own: mix(own, stretch("babble"), RATE, 0)),
+        )
+        yield row(
+            "`sentences`, two takes and one of the other sentence",
+            [refusal(takes) for takes, _ in mixed_sets()],
+        )
+
+    print_table(["Enrollments", "Number", "Refused", "Why"], rows())
+    passed = [
+        VERIFIER.verify(VERIFIER.make_voiceprint(takes, check_takes=False), attempt).accepted
+        for takes, attempts in mixed_sets()
+        for attempt in attempts
+    ]
+    print(
+        f"\nWith those last sets enrolled unchecked, {np.mean(passed):.1%} of the other sentence passes"
+    )
+
+
+def mixed_sets() -> Iterator[tuple[list, list]]:
+    """Yield two takes of a sentence with one of the other, and the owner's attempts at that other."""
+    own = protocol("sentences")
+    for name, other in permutations(own.models, 2):
+        if own.model_speakers[name] == own.model_speakers[other]:
+            at = np.flatnonzero((own.claims == other) & (own.kinds == "target"))
+            for odd in own.models[other]:
+                yield [*own.models[name][:2], odd], [own.tests[n] for n in at]
+
+
+def added_takes() -> None:
+    """Add a caller's takes from other calls, and test on the calls that are left."""
+    own, calls = protocol("phone"), defaultdict(list)
+    rows = [row for row in read_rows(corpus("phone/enroll.csv")) if row["free_speech"] != "1"]
+    for row in rows:
+        calls[row["speaker"], row["phrase"]].append(row["model"])
+    take_of = {row["model"]: corpus("phone") / row["path"] for row in rows}
+
+    def row(n_added: int, least_calls: int) -> list[str]:
+        people, targets, n_refused = enrolled("phone"), [], 0
+        followed = {}
+        for models in (models for models in calls.values() if len(models) >= least_calls):
+            for model, tested in permutations(models, 2):
+                person = people[model]
+                for added in [other for other in models if other not in (model, tested)][:n_added]:
+                    try:
+                        person = VERIFIER.add_takes(person, [take_of[added]])
+                    except tdsv.EnrollmentError:
+                        n_refused += 1
+                followed[model] = person
+                targets.append(VERIFIER.verify(person, take_of[tested]).score)
+        at = np.flatnonzero((own.kinds == "impostor_known") & np.isin(own.claims, list(followed)))
+        impostors = VERIFIER.score_trials(
+            [own.tests[n] for n in at], list(map(followed.get, own.claims[at]))
+        )
+        figures = (
+            100 * n_refused / max(n_added * len(targets), 1),
+            100 - accepted(np.array(targets)),
+            accepted(impostors),
+            eer(np.array(targets), impostors),
+        )
+        return [f"{least_calls} or more", str(n_added), *(f"{own:.1f}" for own in figures)]
+
+    header = [
+        "Calls",
+        "Takes offered",
+        "Takes refused",
+        "Owners rejected",
+        "Impostors accepted",
+        "EER",
+    ]
+    print_table(header, (row(*own) for own in ((0, 3), (1, 3), (0, 4), (2, 4))))
+
+    def with_takes(n_takes: int) -> list[str]:
+        files = sorted(corpus("fsdd/recordings").glob("*.wav"))
+        groups = [files[at : at + 10] for at in range(0, len(files), 10)]
+        people = [VERIFIER.make_voiceprint(group[:n_takes], check_takes=False) for group in groups]
+        pairs = [(a, b) for a, b in np.ndindex(60, 60) if a // 6 == b // 6]
+        scores = VERIFIER.score_trials(
+            [take for _, b in pairs for take in groups[b][6:]],
+            [people[a] for a, _ in pairs for _ in range(4)],
+        )
+        is_own = np.repeat([a == b for a, b in pairs], 4)
+        return [
+            str(n_takes),
+            f"{100 - accepted(scores[is_own]):.1f}",
+            f"{accepted(scores[~is_own]):.2f}",
+            f"{np.quantile(scores[~is_own], 0.99):.2f}",
+        ]
+
+    print_table(
+        ["Takes of `fsdd`", "Owners rejected", "Impostors accepted", "Their 1% point"],
+        map(with_takes, (1, 3, 6)),
+    )
+
+
+def voiceprints() -> None:
+    def eers(folder: str) -> list[float]:
+        kinds = ("target", "impostor_known", "impostor_unknown", "wrong_phrase")
+        targets, *others = scores_of(folder, enrolled(folder), np.asarray, *kinds)
+        return [eer(targets, own) for own in others if len(own)]
+
+    def row(folder: str) -> list[str]:
+        with mock.patch.object(voiceprint, "_quantized", np.asarray):
+            exact = eers(folder)
+        return [
+            f"`{folder}`",
+            *(" / ".join(f"{value:.2f}" for value in own) for own in (exact, eers(folder))),
+        ]
+
+    print_table(
+        ["Protocol", "EER, 32 bits a value", "EER, 8 bits"],
+        map(row, ("phone", "commands", "fsdd/three", "sentences")),
+    )
+    takes = [
+        (stretch("babble", 2), RATE) for _ in range(3)
+    ]  # Speech with no pause, the worst case.
+    sizes = [
+        len(VERIFIER.make_voiceprint(takes, check_takes=False, keep_audio=own).to_bytes())
+        for own in (False, True)
+    ]
+    print("\nThree takes of 2 s: {:,} bytes, and {:,} with their 8 kHz audio".format(*sizes))
+
+
+if __name__ == "__main__":
+    sections = {
+        own.__name__: own
+        for own in (noise, shared_sounds, near_misses, enrollments, added_takes, voiceprints)
+    }
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", nargs="*", choices=sections, default=list(sections))
+    parser.add_argument(
+        "--music",
+        type=Path,
+        default=Path("/usr/share/asterisk/moh"),
+        help="the tracks of Debian's asterisk-moh-opsound-wav",
+    )
+    options = parser.parse_args()
+    for section in options.only:
+        rng = np.random.default_rng(0)
+        sections[section]()

@@ -1,0 +1,125 @@
+"""Random channels, rooms and noises, for training on what happens outside a quiet room."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+from scipy import signal
+
+from sklearn_tdsv import read_audio
+
+Effect = Callable[[np.ndarray], np.ndarray]
+_NOISE_SECONDS = 16
+N_TRAINING_TRACKS = 3  # The others test.
+
+
+class Sounds(NamedTuple):
+    """Talk and music, each end to end, and clips of everyday noises."""
+
+    rate: int
+    talk: np.ndarray
+    music: np.ndarray
+    noises: list[np.ndarray]
+
+
+def envelope(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Return the power over 20 ms."""
+    return signal.oaconvolve(samples**2, np.full(rate // 50, 50 / rate), "same")
+
+
+def level(samples: np.ndarray, rate: int) -> float:
+    """Return the mean power of all but the pauses."""
+    power = envelope(samples, rate)
+    return float(power[power >= power.max() / 100].mean())
+
+
+def training_noises(sources: Path, corpora: Path) -> list[Path]:
+    """List the clips of ESC-10 that share no source recording with those that test."""
+    tested = {path.stem.split("-")[1] for path in (corpora / "sounds/noises").iterdir()}
+    clips = sorted((sources / "esc-10").rglob("*.ogg"))
+    return [path for path in clips if path.stem.split("-")[1] not in tested]
+
+
+def load_sounds(sources: Path, corpora: Path, rate: int) -> Sounds:
+    """Read the sounds that training may use."""
+
+    def read(path: Path) -> np.ndarray:
+        samples = soxr.resample(*read_audio(path), rate)
+        return samples / np.sqrt(level(samples, rate))
+
+    talk = sorted((sources / "common-voice").rglob("*.mp3"))[::20]
+    music = sorted((sources / "music").glob("*.wav"))[:N_TRAINING_TRACKS]
+    joined = (np.concatenate(list(map(read, paths))) for paths in (talk, music))
+    return Sounds(rate, *joined, list(map(read, training_noises(sources, corpora))))
+
+
+def random_noise(sounds: Sounds, rng: np.random.Generator) -> np.ndarray:
+    """Draw coloured noise, babble, one talker, music or an everyday noise."""
+    length = _NOISE_SECONDS * sounds.rate
+
+    def cut(samples: np.ndarray) -> np.ndarray:
+        return samples[rng.integers(len(samples) - length) :][:length]
+
+    match rng.choice(["coloured", "babble", "talk", "everyday"] * 2 + ["music"]):
+        case "coloured":
+            return signal.lfilter([1], [1, -rng.uniform(-0.3, 0.99)], rng.normal(size=length))
+        case "babble":
+            return sum(cut(sounds.talk) for _ in range(rng.integers(3, 12)))
+        case "everyday":
+            clip = sounds.noises[rng.integers(len(sounds.noises))]
+            return np.resize(clip, length) + rng.normal(0, 1e-5, length)
+        case kind:
+            return cut(getattr(sounds, kind))
+
+
+def mix(samples: np.ndarray, noise: np.ndarray, rate: int, snr: float) -> np.ndarray:
+    """Add the start of a noise, `snr` dB below the speech."""
+    noise = np.resize(noise, len(samples))
+    return samples + noise * np.sqrt(
+        level(samples, rate) / (np.mean(noise**2) + 1e-12) / 10 ** (snr / 10)
+    )
+
+
+def room(rate: int, rt60: float, direct_db: float, rng: np.random.Generator) -> Effect:
+    """Make a room whose direct sound lies `direct_db` above its reverberation."""
+    seconds = np.arange(int(rt60 * rate)) / rate
+    response = rng.normal(size=len(seconds)) * 10 ** (-3 * seconds / rt60) * (seconds > 0.0025)
+    response *= 10 ** (-direct_db / 20) / np.linalg.norm(response)
+    response[0] = 1
+    return lambda samples: signal.fftconvolve(samples, response)[: len(samples) + rate // 5]
+
+
+def other_session(samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:
+    """Change the pitch and pace a little, and half of the time the microphone."""
+    samples = soxr.resample(samples, rate, rate * np.exp(rng.normal(0, 0.02)))
+    if rng.random() < 0.5:
+        return samples
+    microphone = signal.firwin2(63, np.linspace(0, 1, 6), np.exp(rng.normal(0, 0.4, 6)))
+    return signal.fftconvolve(samples, microphone, "same")
+
+
+def random_place(sounds: Sounds, rng: np.random.Generator) -> Effect:
+    """Draw a noise, a room or both. Each recording meets another stretch of the noise."""
+    kind, rate = rng.choice(["noise", "noise", "room", "both"]), sounds.rate
+    noise, snr = random_noise(sounds, rng), rng.uniform(3, 22)
+    reverberate = room(rate, rng.uniform(0.2, 0.8), rng.uniform(-6, 8), rng)
+
+    def apply(samples: np.ndarray) -> np.ndarray:
+        samples = samples if kind == "noise" else reverberate(samples)
+        if kind == "room":
+            return samples
+        return mix(samples, noise[rng.integers(len(noise) // 2) :], rate, snr)
+
+    return apply
+
+
+def shared_sound(sounds: Sounds, rng: np.random.Generator) -> tuple[Effect, np.ndarray]:
+    """Draw one sound that lies under or before every recording; return it alone as well."""
+    rate, noise, snr = sounds.rate, random_noise(sounds, rng), rng.uniform(6, 20)
+    margin, lead = rng.integers(rate // 2), noise[: rng.integers(rate // 2, 3 * rate)]
+    if rng.random() < 0.8:
+        return lambda samples: mix(np.pad(samples, margin), noise, rate, snr), lead
+    gain = np.sqrt(1 / level(lead, rate) / 10 ** (snr / 10))
+    return lambda samples: np.r_[lead * gain * np.sqrt(level(samples, rate)), samples], lead

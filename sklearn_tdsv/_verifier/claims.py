@@ -1,0 +1,84 @@
+"""Read a caller's attempts and claims as trials, and find their evidence."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sklearn_tdsv._base.errors import AudioError
+from sklearn_tdsv._base.validation import as_items, as_recordings
+from sklearn_tdsv._scores.trials import Distinct
+from sklearn_tdsv._verifier.hearing import NOISY_SNR, Heard, hear_attempts
+from sklearn_tdsv._verifier.names import canonical_name
+from sklearn_tdsv._verifier.policy import Evidence
+from sklearn_tdsv._verifier.roster import Roster
+from sklearn_tdsv._verifier.system import System, Trials
+from sklearn_tdsv._verifier.take_checks import listen
+from sklearn_tdsv._verifier.voiceprint import Voiceprint, may_be_noise
+
+
+class Claims(NamedTuple):
+    """The people claimed, the trials on them, and whether each trial's attempt is noisy."""
+
+    voiceprints: Sequence[Voiceprint]
+    trials: Trials
+    is_noisy: np.ndarray
+
+
+def make_claims(
+    voiceprints: Sequence[Voiceprint],
+    heard: Sequence[Heard],
+    person_of: np.ndarray,
+    test_of: np.ndarray,
+    second_of: np.ndarray | None = None,
+) -> Claims:
+    """Make trials in which a noise counts as silence, wherever it could otherwise match."""
+
+    def if_speech(positions: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
+        if not is_doubted.any():
+            return positions
+        doubted = np.unique(positions[is_doubted])
+        sounds = listen([heard[at].recording for at in doubted])
+        is_noise = is_doubted & np.isin(positions, doubted[[not own.is_speech for own in sounds]])
+        return np.where(is_noise, len(heard), positions)
+
+    is_noisy = np.array([own.snr < NOISY_SNR for own in heard])[test_of]
+    test_of = if_speech(test_of, np.array(list(map(may_be_noise, voiceprints)))[person_of])
+    if second_of is not None:
+        second_of = if_speech(second_of, np.ones(len(second_of), bool))
+    speech = [*(own.speech for own in heard), ()]
+    return Claims(voiceprints, Trials(speech, person_of, test_of, second_of), is_noisy)
+
+
+def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech: Any) -> Claims:
+    """Find the people claimed, and hear each distinct recording once."""
+    claims = as_items(claims, "claims")
+    for claim in claims:
+        if isinstance(claim, bytes | bytearray | memoryview):
+            raise ValueError("A claim is a name or a Voiceprint; see Voiceprint.from_bytes.")
+    number_of = {claim: n for n, claim in enumerate(dict.fromkeys(claims))}
+    spelled = {own: canonical_name(own) for own in number_of if not isinstance(own, Voiceprint)}
+    enrolled = roster.require(set(spelled.values()))
+    voiceprints = [enrolled[spelled[own]] if own in spelled else own for own in number_of]
+    given = {"X": X} if free_speech is None else {"X": X, "free_speech": free_speech}
+    distinct = Distinct()
+    positions = [
+        [distinct.number(item) for item in as_items(own, what)] for what, own in given.items()
+    ]
+    if any(len(own) != len(claims) for own in positions):
+        raise ValueError(
+            f"{' and '.join(given)} must hold one recording for each of the {len(claims)} claims."
+        )
+    try:
+        heard = hear_attempts(system.engine, as_recordings(distinct.items))
+    except AudioError as error:
+        raise error.renumbered((n, at) for own in positions for at, n in enumerate(own)) from None
+    person_of = np.array([number_of[own] for own in claims])
+    return make_claims(voiceprints, heard, person_of, *map(np.array, positions))
+
+
+def evidence_for(system: System, claims: Claims) -> Evidence:
+    """Return the calibrated evidence. Noise is the reason wherever it could explain a failure."""
+    evidence = system.evidence(system.people(claims.voiceprints), claims.trials)[0]
+    evidence.reasons[claims.is_noisy & claims.trials.spoken] = "too noisy"
+    return evidence

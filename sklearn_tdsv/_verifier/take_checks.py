@@ -1,0 +1,135 @@
+"""What is wrong with one recording, judged from its sound alone and so alike for every engine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import scipy.fft
+import soxr
+
+from sklearn_tdsv._audio.decoding import decode, map_recordings
+from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._template.network import predict, shipped_networks
+from sklearn_tdsv._template.trajectories import Analyser
+from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, is_too_long
+
+ANALYSER = Analyser(8000, (150.0, 3800.0))  # The speech network was trained on its frames.
+MIN_TAKE_SECONDS = 0.16
+_LEAST_SPEECH_ODDS = 1.0  # The mean log-odds of the frames.
+_MOST_FRAMES = 3000  # That the network reads.
+_MOST_CLIPPED = 0.15  # Of the loud samples; a signal three times too loud has about this share.
+# In dB. Whoever is still at the microphone is asked again sooner than a finished set is refused.
+_LEAST_SNR, _ADVISED_SNR = 11, 15
+_COPY_CORRELATION = 0.9
+
+
+@dataclass(frozen=True)
+class TakeReport:
+    """What to ask of whoever recorded a take. ``bool(report)`` is True if nothing.
+
+    Attributes
+    ----------
+    problems : tuple of str
+        Stable codes: "no speech", "too short", "too long", "clipped" and
+        "too noisy".
+    message : str
+        The problems in words, for whoever spoke.
+    seconds : float
+        Of speech.
+    snr : float
+        The loud speech over the noise in its pauses, in dB. Infinite where there is no pause.
+    """
+
+    problems: tuple[str, ...]
+    message: str
+    seconds: float
+    snr: float
+
+    def __bool__(self) -> bool:
+        return not self.problems
+
+
+class Sound(NamedTuple):
+    """Whether a recording is speech, the share of it that is clipped, and its samples at 8 kHz."""
+
+    is_speech: bool
+    clipped: float
+    samples: np.ndarray
+
+
+def _clipped_share(samples: np.ndarray) -> float:
+    loud = samples[np.abs(samples) >= np.abs(samples).max() / 10]
+    return float(np.mean((loud >= 0.95 * loud.max()) | (loud <= 0.95 * loud.min())))
+
+
+def speech_odds(samples: np.ndarray) -> float:
+    """Return the mean log-odds that the frames of an 8 kHz waveform are speech."""
+    energies = ANALYSER.energies(samples)
+    speech = ANALYSER.find_speech(energies)
+    if not len(speech.kept):
+        return -np.inf
+    step = len(speech.kept) // _MOST_FRAMES + 1
+    frames = ANALYSER.trajectories(energies, speech._replace(kept=speech.kept[::step]))
+    odds = predict(shipped_networks()["speech"], frames.astype(float))[0]
+    return float(np.average(odds, weights=speech.weights[::step] ** 2))
+
+
+def _listen(recording: Recording) -> Sound:
+    samples, rate = decode(recording)
+    samples = samples - samples.mean()
+    narrow = soxr.resample(samples, rate, ANALYSER.rate)
+    is_speech = speech_odds(narrow) >= _LEAST_SPEECH_ODDS
+    if recording.free_speech:  # It may last hours, and only this is asked of it.
+        return Sound(is_speech, 0.0, narrow[:0].copy())
+    return Sound(is_speech, _clipped_share(samples), narrow)
+
+
+def listen(recordings: Sequence[Recording]) -> list[Sound]:
+    """Examine recordings that a front end has already accepted."""
+    return map_recordings(_listen, recordings, None)
+
+
+def find_problems(heard: Heard, sound: Sound, least_snr: float = _LEAST_SNR) -> dict[str, str]:
+    """Return the code of each problem, with the end of a sentence about it."""
+    if not heard.speech:
+        return {"no speech": NO_SPEECH_HEARD}
+    is_take = not heard.recording.free_speech
+    is_short = is_take and heard.seconds < MIN_TAKE_SECONDS - 1e-9
+    found = {
+        "too short": is_short
+        and f"is too short: {heard.seconds:.2f} s of speech, where {MIN_TAKE_SECONDS} s is needed",
+        "too long": is_too_long(heard) and TOO_LONG,
+        "clipped": sound.clipped > _MOST_CLIPPED
+        and "is clipped: lower the microphone's level, or move away from it",
+        "too noisy": is_take and heard.snr < least_snr and too_noisy(heard),
+    }
+    if not sound.is_speech:  # Last, as any of the others can make speech hard to recognise.
+        found["no speech"] = "holds no speech: it sounds like noise or music"
+    return {code: text for code, text in found.items() if text}
+
+
+def too_noisy(heard: Heard) -> str:
+    """Word the complaint about noise."""
+    return f"is too noisy: its loud speech is only {heard.snr:.0f} dB above the noise"
+
+
+def report_on(heard: Heard) -> TakeReport:
+    """Examine one take."""
+    problems = find_problems(heard, listen([heard.recording])[0], _ADVISED_SNR)
+    message = f"The recording {'; it '.join(problems.values())}." if problems else ""
+    return TakeReport(tuple(problems), message, heard.seconds, heard.snr)
+
+
+def is_same_recording(first: Sound, second: Sound) -> bool:
+    """Tell whether the loudest second of one lies anywhere in the other, at any level."""
+    # Differences, as the low harmonics of two real takes can match by chance.
+    one, other = (np.diff(own.samples.astype(float)) for own in (first, second))
+    start = max(int(np.abs(one).argmax()) - ANALYSER.rate // 2, 0)
+    piece = one[start : start + ANALYSER.rate]
+    size = scipy.fft.next_fast_len(len(other) + len(piece), real=True)
+    spectrum = scipy.fft.rfft(other, size) * scipy.fft.rfft(piece[::-1], size)
+    products = np.abs(scipy.fft.irfft(spectrum, size))
+    end = products.argmax() + 1
+    there = other[max(end - len(piece), 0) : end]
+    return bool(products.max() > _COPY_CORRELATION * np.linalg.norm(piece) * np.linalg.norm(there))

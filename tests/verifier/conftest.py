@@ -1,0 +1,19 @@
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    return Path(__file__).parents[1] / "data"
+
+
+@pytest.fixture
+def saved(verifier, tmp_path):
+    verifier.save(tmp_path / "voices.tdsv")
+    return tmp_path / "voices.tdsv"
+
+
+@pytest.fixture(scope="session")
+def voiceprint(_enrolled):
+    return _enrolled.get_voiceprint("bob")
