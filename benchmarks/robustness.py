@@ -277,13 +277,11 @@ def enrollments() -> None:
         for takes, attempts in mixed_sets()
         for attempt in attempts
     ]
-    print(
-        f"\nWith those last sets enrolled unchecked, {np.mean(passed):.1%} of the other sentence passes"
-    )
+    print(f"\nEnrolled unchecked, those last sets pass {np.mean(passed):.1%} of the other sentence")
 
 
 def mixed_sets() -> Iterator[tuple[list, list]]:
-    """Yield two takes of a sentence with one of the other, and the owner's attempts at that other."""
+    """Yield two takes of a sentence with one of the other, and attempts at that other."""
     own = protocol("sentences")
     for name, other in permutations(own.models, 2):
         if own.model_speakers[name] == own.model_speakers[other]:

@@ -29,6 +29,7 @@ from degradation import (
 from joblib import Parallel, delayed
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import QuantileRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
 from speech_examples import speech_examples
@@ -55,10 +56,20 @@ PLAN = [
 N_ENROLLED = 8  # In a scene; as many again only attempt.
 # A shared sound is taken off the score more than once: an impostor must not gain by it.
 SHARED_SOUND_FACTOR = 1.5
-CORRECTION_WEIGHTS = {"target": 8, "replay": 2, "impostor": 1, "alone": 4}
+# How much each kind of trial counts in each network. A scene has 15 impostors for each target.
+NOISE_WEIGHTS = {"target": 16, "replay": 2, "impostor": 1}
+SHARING_WEIGHTS = {"target": 8, "replay": 2, "impostor": 1, "alone": 4}
 SHARED_WEIGHTS = {"target": 1, "impostor": 1, "alone": 4}
+BREVITY = (0.18, 0.27)  # That of about two words, and of one.
 RANGE = (1e-4, 1 - 1e-4)  # The quantiles at which the inputs of a network are cut off.
-WORDS_WEIGHTS = {"target": 1, "replay": 0.3, "other words": 1, "part": 2, "reversed": 3, "alone": 1}
+WORDS_WEIGHTS = {
+    "target": 1,
+    "replay": 0.1,
+    "other words": 1,
+    "part": 2.5,
+    "reversed": 3,
+    "alone": 1,
+}
 
 Words = dict[str, dict[str, list[np.ndarray]]]  # The takes of each word by each speaker.
 
@@ -242,8 +253,8 @@ def fit_network(
             **options,
         )
         members.append(member.set_params(max_iter=1, warm_start=True))
-        for step_size in (1e-2, 1e-2, 3e-3, 1e-3, 3e-4):
-            rows = rng.choice(len(X), 400_000, p=weights / weights.sum())
+        for step_size in np.geomspace(1e-2, 2e-4, 8):
+            rows = rng.choice(len(X), 600_000, p=weights / weights.sum())
             member.set_params(learning_rate_init=step_size).fit(standard[rows], y[rows])
     hidden = np.hstack([own.coefs_[0] for own in members]).T / spread
     arrays = {
@@ -265,19 +276,21 @@ def weights_of(trials: Trials, by_kind: dict[str, float]) -> np.ndarray:
 def fit_loss(trials: Trials, losses: np.ndarray, weights: np.ndarray) -> network.Network:
     """Learn what the score would have been in a quiet room, less what it is."""
     # In tenths, which is the size that the optimiser's steps suit.
-    fitted = fit_network(MLPRegressor, trials.measures, 10 * losses, weights, 24, alpha=0.03)
+    fitted = fit_network(MLPRegressor, trials.measures, 10 * losses, weights, 48, alpha=0.01)
     return fitted | {name: fitted[name] / 10 for name in ("output", "offset")}
 
 
 def fit_correction(trials: Trials) -> dict[str, network.Network]:
-    """Fit the networks of `correction.py`."""
-    weights, is_shared = weights_of(trials, CORRECTION_WEIGHTS), trials.is_shared
+    """Fit the networks of `evidence.correction`."""
+    weights, is_shared = weights_of(trials, SHARING_WEIGHTS), trials.is_shared
     has_gained = (trials.losses < 0) & (trials.kinds != "target")
     overshot = trials.losses * np.where(has_gained, SHARED_SOUND_FACTOR, 1)
     # A shared sound matters most in the trials that score high enough to pass.
     to_tell = weights * (0.1 + expit((np.nan_to_num(voice_of(trials.measures)) - 0.08) / 0.03))
     return {
-        "noise_loss": fit_loss(trials, trials.losses, weights * ~is_shared),
+        "noise_loss": fit_loss(
+            trials, trials.losses, weights_of(trials, NOISE_WEIGHTS) * ~is_shared
+        ),
         "shares_sound": fit_network(
             MLPClassifier, trials.measures, is_shared, to_tell, 24, alpha=0.05
         ),
@@ -287,15 +300,25 @@ def fit_correction(trials: Trials) -> dict[str, network.Network]:
 
 def fit_words(trials: Trials) -> network.Network:
     """Learn the log-odds that the owner said the whole phrase, and how near misses score."""
-    is_right, weights = (
-        np.isin(trials.kinds, ["target", "replay"]),
-        weights_of(trials, WORDS_WEIGHTS),
+    is_right = np.isin(trials.kinds, ["target", "replay"])
+    weights = weights_of(trials, WORDS_WEIGHTS) * np.where(trials.losses == 0, 2, 1)
+    fitted = fit_network(MLPClassifier, trials.measures, is_right, weights, 64, alpha=0.01)
+    wrong = trials.measures[(weights > 0) & (trials.kinds == "other words") & ~trials.is_shared]
+    # A wrong word is plainer in a short phrase. Two more units even out the tail over lengths.
+    brevity = np.eye(len(matching.MEASURES))[matching.MEASURES.index("takes_brevity")]
+    shortness = (wrong @ brevity).clip(*BREVITY)[:, None]
+    slope = (
+        QuantileRegressor(quantile=0.97, alpha=0)
+        .fit(shortness[::4], network.predict(fitted, wrong)[0][::4])
+        .coef_[0]
     )
-    fitted = fit_network(MLPClassifier, trials.measures, is_right, weights, 24, alpha=0.3)
-    wrong = network.predict(
-        fitted, trials.measures[(weights > 0) & (trials.kinds == "other words")]
-    )[0]
-    return fitted | {"quantiles": fit_quantiles("phrase", wrong).astype("f4")}
+    units = {"hidden": [brevity, brevity], "biases": -np.array(BREVITY), "output": [-slope, slope]}
+    fitted |= {name: np.concatenate([fitted[name], own], dtype="f4") for name, own in units.items()}
+    odds = network.predict(fitted, wrong)[0]
+    # Near misses make the strict end of the tail. They are about half of all wrong phrases, and the
+    # others lie lower still, so 30% of all exceed what 60% of near misses do.
+    quantiles = np.r_[np.quantile(odds, 0.4), fit_quantiles("phrase", odds)[1:]]
+    return fitted | {"quantiles": quantiles.astype("f4")}
 
 
 def fit_speech(sources: Path) -> network.Network:

@@ -21,8 +21,8 @@ from sklearn_tdsv import PassphraseVerifier, TemplateScorer, make_engine, read_a
 from sklearn_tdsv._base.batches import join_rows
 from sklearn_tdsv._base.validation import Labels
 from sklearn_tdsv._scores.engine_parsing import parse_engine
-from sklearn_tdsv._verifier.background_trials import score_among
-from sklearn_tdsv._verifier.calibration import Tail, fit_quantiles
+from sklearn_tdsv._verifier.background_trials import cross_fitted_scores, score_among
+from sklearn_tdsv._verifier.calibration import Tail, tail_of
 from sklearn_tdsv._verifier.system import System, name_background
 from sklearn_tdsv.datasets import load_recordings
 
@@ -54,6 +54,21 @@ def fit_front_end(rng: np.random.Generator) -> Pipeline:
     return front_end.fit(audio, speakers, learnedfeatures__phrases=phrases)
 
 
+def typical_tails(rng: np.random.Generator) -> dict[str, Tail]:
+    """Return the mean tails that `fit` finds on two large backgrounds; small ones lean on them."""
+    found = []
+    for data in map(background, ("phone", "commands")):
+        labels = Labels.of(len(data.audio), data.speakers, data.phrases, data.sessions)
+        engine = parse_engine(make_engine()).fit_analysis(data.audio, labels)
+        found.append(cross_fitted_scores(engine, engine.analyse(data.audio), labels, rng)["plain"])
+    return {
+        f"typical {name}": Tail(
+            np.mean([tail_of(name, own.raw, own.kinds).quantiles for own in found], axis=0), {}
+        )
+        for name in ("voice", "joint")
+    }
+
+
 def calibrate(front_end: Pipeline, rng: np.random.Generator) -> System:
     """Take the threshold from the hardest speech at hand that the front end has never heard.
 
@@ -69,8 +84,8 @@ def calibrate(front_end: Pipeline, rng: np.random.Generator) -> System:
     trials = join_rows([score_among(engine, speech, labels, rng)["plain"] for _ in range(N_DRAWS)])
     tails = {"phrase": Tail(engine.known_tails["phrase"], {})}
     for name in ("voice", "joint"):
-        scores = trials.raw.evidence[name][trials.kinds == "impostor_known"]
-        tails[name] = Tail(fit_quantiles(name, scores[~np.isnan(scores)]), {})
+        tails[name] = tail_of(name, trials.raw, trials.kinds)
+    tails |= typical_tails(rng)
     return replace(
         System(engine, name_background(engine)), base_calibration=tails, calibration=tails
     )

@@ -57,6 +57,7 @@ def test_commands_in_the_docs(page, readers_folder, tdsv):
 
 EXAMPLES = {
     "voice_login": r"Alice: accepted.*phrase: rejected.*voice: rejected",
+    "own_speaker_model": r"phrase: \d\.\d\d%.*accepted=True",
     "pipeline": r"SCHMMPassphraseScorer\(\): EER \d\.\d\d%",
     "supervector_svm": r"(9\d|100)\.\d% identified",
     "grid_search": r"Best EER \d\.\d\d%",

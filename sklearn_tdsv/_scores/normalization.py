@@ -170,5 +170,6 @@ class ScoreNormalizer(SpeakerModel):
         """Return the mean and spread of each row."""
         if self.method == "as":
             cohort_scores = np.sort(cohort_scores)[:, -self.n_top :]
+        cohort_scores = np.ascontiguousarray(cohort_scores)  # So that any batch sums in one order.
         spread = cohort_scores.std(axis=1)
         return np.column_stack([cohort_scores.mean(axis=1), np.where(spread > 1e-9, spread, 1)])

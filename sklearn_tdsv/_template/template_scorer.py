@@ -14,23 +14,23 @@ from sklearn_tdsv._base.parameters import FRACTION, N_JOBS, NON_NEGATIVE
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.threads import map_items, map_pieces
 from sklearn_tdsv._base.utterance import Utterance, check_front_end
-from sklearn_tdsv._template import correction, matching
+from sklearn_tdsv._base.validation import check_stored_array
+from sklearn_tdsv._template import evidence, matching
 from sklearn_tdsv._template.matching import MAX_FRAMES, NO_MATCH, Template
-from sklearn_tdsv._template.network import Network, check_network, predict, shipped_networks
+from sklearn_tdsv._template.network import Network, check_network, shipped_networks
 from sklearn_tdsv._template.spaces import EmbeddedUtterance, check_embedded
 from sklearn_tdsv._template.trajectories import FRAME_SECONDS
 
 MAX_PHRASE_SECONDS = round(MAX_FRAMES * FRAME_SECONDS)
 _REPEAT_DIRECTION = 0.05  # Other words fit a take about as badly forwards as backwards.
 _SHARED_SOUND = -0.04  # A correction below this shows a sound that both recordings hold.
-_NETWORKS = (*correction.NETWORKS, "words")
 _CELLS_PER_TASK = 5e6  # Pairs of frames: about 40 ms.
 
 
 def _shipped() -> dict[str, Network]:
     return {
         name: {part: own.copy() for part, own in shipped_networks()[name].items()}
-        for name in _NETWORKS
+        for name in evidence.NETWORKS
     }
 
 
@@ -50,7 +50,7 @@ def _compare_task(
     networks: dict[str, Network], tests: matching.Tests, task: list[tuple[Template, np.ndarray]]
 ) -> np.ndarray:
     found = np.concatenate([matching.compare(model, tests, chosen) for model, chosen in task])
-    more = correction.correction(networks, found), predict(networks["words"], found)[0]
+    more = evidence.correction(networks, found), evidence.words(networks, found)
     return np.column_stack([found[:, : len(matching.PARTS)], *more])
 
 
@@ -72,7 +72,7 @@ class TemplateScorer(SpeakerModel):
         What noise and reverberation took from the score, less what a sound in both recordings
         added to it. Small networks estimate it.
     words
-        The log-odds that all the words are there, in order. Another network reads them off the
+        How sure it is that all the words are there, in order. Another network reads them off the
         worst stretches of the time warp.
 
     The score is ``min((1 - w) * voice + w * phrase, phrase + phrase_margin)``, so the right voice
@@ -231,8 +231,9 @@ class TemplateScorer(SpeakerModel):
 
     def restore(self) -> None:
         """Check the networks. A model file keeps its own, as its calibration rests on them."""
-        for name in _NETWORKS:
+        for name in evidence.NETWORKS:
             check_network(self.networks_[name], matching.MEASURES)
+        check_stored_array(self.networks_["words"]["quantiles"], 3)
 
     def keep_for_enrollment(self, utterance: Utterance) -> Utterance:
         """Drop the backward frames, and the phrase space of free speech."""

@@ -18,6 +18,7 @@ _RATES = np.array([0.1, 0.01, 0.001])
 _DEVIATES = -ndtri(_RATES)
 _LEAST_IN_TAIL = 5  # Scores beyond a quantile, for it to be read and not extrapolated.
 _LOWEST = -50.0
+_GUESS_CAP = 1.64
 # A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
 WRONG_PHRASE_ALLOWANCE = 3
 # The kind of non-target trial that each evidence must keep out.
@@ -36,7 +37,19 @@ class Tail(NamedTuple):
     origins: dict[str, float] = {}
 
     def deviates(self, scores: np.ndarray, conditions: Mapping[str, np.ndarray]) -> np.ndarray:
-        """Map raw scores along straight lines through the quantiles."""
+        """Put raw scores on the common scale."""
+        found = self._along_quantiles(scores, conditions)
+        if "novelty" not in self.shifts:
+            return found
+        # Novelty is a guess, and wrong for one person in ten. It keeps an attempt out at any rate
+        # up to 5%, but does not rank the owner of a known phrase among the average impostors.
+        if_known = self._along_quantiles(scores, {**conditions, "novelty": np.zeros(1)})
+        capped = _GUESS_CAP - np.logaddexp(0, 20 * (_GUESS_CAP - if_known)) / 20  # A soft minimum.
+        return np.maximum(found, capped)
+
+    def _along_quantiles(
+        self, scores: np.ndarray, conditions: Mapping[str, np.ndarray]
+    ) -> np.ndarray:
         quantiles = self.quantiles[:, None]
         for name, shift in self.shifts.items():
             quantiles = quantiles + shift[:, None] * np.maximum(

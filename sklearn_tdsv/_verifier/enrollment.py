@@ -33,7 +33,7 @@ from sklearn_tdsv._verifier.voiceprint import (
 MAX_TAKES = 50
 MOST_FOLLOWED_TAKES = 6  # `add_takes` grows a voiceprint no further.
 _ANCHOR_TAKES = 3  # Enrolled takes that stay, so that a voiceprint cannot drift to another voice.
-_LEAST_AGREEMENT = 1.5  # The phrase evidence of a take against the others.
+_LEAST_AGREEMENT = 1.1  # The phrase evidence of a take against the others.
 _LEAST_VOICE = 1.28  # The voice evidence of an added take; one impostor in ten reaches it.
 
 

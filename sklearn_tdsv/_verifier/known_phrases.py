@@ -19,8 +19,7 @@ _LEAST_SPEAKERS = 3
 _MOST_TAKES = 100
 _MOST_PHRASES = 100
 # Among a phrase's own takes, the similarity that counts as unfamiliar, and as fully familiar.
-_QUANTILES = (0.05, 0.15)
-_SAME_PHRASE = 0.15  # The mean cosine of two recordings, evenly stretched to one length.
+_QUANTILES = (0.1, 0.15)
 _MOST_RIVALS, _RIVAL_QUANTILE = 300, 0.95
 
 
@@ -43,29 +42,6 @@ def _resampled(utterance: Utterance) -> np.ndarray:
 
 def _similarity(first: np.ndarray, second: np.ndarray) -> float:
     return warping_path(first, second)[0]
-
-
-def guess_phrases(utterances: Sequence[Utterance], speakers: np.ndarray) -> np.ndarray:
-    """Give one code to each tight group of recordings by several speakers, and -1 to the rest.
-
-    Only a phrase space brings the same words by different people close enough for this.
-    """
-    from scipy.cluster.hierarchy import fcluster, linkage  # Slow to import, and seldom needed.
-
-    codes = np.full(len(utterances), -1)
-    if len(set(speakers)) < _LEAST_SPEAKERS or "phrase" not in utterances[0].columns:
-        return codes
-    outlines = np.array([_resampled(own).ravel() for own in utterances])
-    outlines = unit_rows(outlines - outlines.mean(axis=0))
-    similarities = outlines @ outlines.T
-    # A speaker's own takes are alike whatever anybody else says.
-    similarities[speakers[:, None] == speakers] = _SAME_PHRASE
-    distances = 1 - similarities[np.triu_indices(len(outlines), 1)]
-    groups = fcluster(linkage(distances.clip(0), "average"), 1 - _SAME_PHRASE, "distance")
-    for code, own in enumerate(group_positions(groups)[1]):
-        if len(set(speakers[own])) >= 2 * _LEAST_SPEAKERS:
-            codes[own] = code
-    return codes
 
 
 def learn_phrases(

@@ -37,6 +37,10 @@ class PeopleInMemory(dict[str, Voiceprint]):
         """List who is enrolled."""
         return list(self)
 
+    def seal(self, name: str) -> bytes | None:
+        """Tell which voiceprint a person has."""
+        return seal_of(name, self.get(name))
+
     def fetch(self, names: Iterable[str]) -> dict[str, Voiceprint]:
         """Return those of the named who are enrolled."""
         return {name: self[name] for name in names if name in self}
@@ -62,6 +66,11 @@ class PeopleInFile:
         """List who is enrolled."""
         with self._tables() as tables:
             return tables.names()
+
+    def seal(self, name: str) -> bytes | None:
+        """Tell which voiceprint a person has, without reading it."""
+        with self._tables() as tables:
+            return tables.seal(name)
 
     def fetch(self, names: Iterable[str]) -> dict[str, Voiceprint]:
         """Return those of the named who are enrolled."""

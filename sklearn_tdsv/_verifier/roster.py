@@ -33,6 +33,10 @@ class Home(NamedTuple):
     false_accept_rate: float
 
 
+def _nobody(name: str) -> ValueError:
+    return ValueError(f"Nobody is enrolled as {name!r}.")
+
+
 class Roster:
     """People by name. Changes and saves take `lock`; readers need none."""
 
@@ -87,17 +91,29 @@ class Roster:
         found = self.fetch(names)
         for name in names:
             if name not in found:
-                raise ValueError(f"Nobody is enrolled as {name!r}.")
+                raise _nobody(name)
         return found
 
-    def put(self, name: str, before: Voiceprint | None, after: Voiceprint | None) -> None:
-        """Change one person; the caller has held the lock since fetching `before`."""
+    def seal(self, name: str) -> bytes | None:
+        """Tell which voiceprint a person has, even a damaged one; None if they are not enrolled."""
+        change = self._changes.get(name)
+        return seal_of(name, change.after) if change else self._stored.seal(name)
+
+    def put(self, name: str, seal_before: bytes | None, after: Voiceprint | None) -> None:
+        """Change one person; the caller has held the lock since reading `seal_before`."""
         earlier = self._changes.get(name)
-        change = Change(earlier.seal_before if earlier else seal_of(name, before), after)
+        change = Change(earlier.seal_before if earlier else seal_before, after)
         if change == (None, None):  # Enrolled and removed again.
             del self._changes[name]
         else:
             self._changes[name] = change
+
+    def remove(self, name: str) -> None:
+        """Remove a person who must be enrolled."""
+        with self.lock:
+            if (seal := self.seal(name)) is None:
+                raise _nobody(name)
+            self.put(name, seal, None)
 
     def save(
         self, path: Path, system: System, rate: float, make_header: Callable[[], Header]

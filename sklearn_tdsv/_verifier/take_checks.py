@@ -16,7 +16,6 @@ from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, is_
 
 ANALYSER = Analyser(8000, (150.0, 3800.0))  # The speech network was trained on its frames.
 MIN_TAKE_SECONDS = 0.16
-_LEAST_SPEECH_ODDS = 1.0  # The mean log-odds of the frames.
 _MOST_FRAMES = 3000  # That the network reads.
 _MOST_CLIPPED = 0.15  # Of the loud samples; a signal three times too loud has about this share.
 # In dB. Whoever is still at the microphone is asked again sooner than a finished set is refused.
@@ -79,7 +78,7 @@ def _listen(recording: Recording) -> Sound:
     samples, rate = decode(recording)
     samples = samples - samples.mean()
     narrow = soxr.resample(samples, rate, ANALYSER.rate)
-    is_speech = speech_odds(narrow) >= _LEAST_SPEECH_ODDS
+    is_speech = speech_odds(narrow) > 0
     if recording.free_speech:  # It may last hours, and only this is asked of it.
         return Sound(is_speech, 0.0, narrow[:0].copy())
     return Sound(is_speech, _clipped_share(samples), narrow)

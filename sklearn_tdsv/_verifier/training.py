@@ -26,12 +26,14 @@ from sklearn_tdsv._verifier.calibration import (
     with_margin,
 )
 from sklearn_tdsv._verifier.hearing import analyse_speech
-from sklearn_tdsv._verifier.known_phrases import guess_phrases, learn_phrases
+from sklearn_tdsv._verifier.known_phrases import learn_phrases
 from sklearn_tdsv._verifier.policy import threshold_for
 from sklearn_tdsv._verifier.system import System, Trials, name_background
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, repeat_takes
 
 _MOST_BACKGROUND = 4000  # Recordings held in memory after the first step.
+_TYPICAL_SPEAKERS = 30  # A background of this many speakers weighs as much as the typical tail.
+_FEW_SPEAKERS = 12  # A front end learned from fewer leaves all other voices sounding alike.
 _LEAST_FUSION_TARGETS = 20
 _NO_TRIALS = (
     "This background gives too few trials, so the verifier has no threshold until `calibrate`. "
@@ -64,8 +66,8 @@ def train_fusion(engine: Engine, scored: Scored | None) -> Engine:
     )
 
 
-def _background_tail(name: str, scenarios: dict[str, Scored], n_speakers: int) -> Tail | None:
-    """Estimate the tail that new speakers will have, and how each condition shifts it."""
+def _background_tail(name: str, scenarios: dict[str, Scored]) -> Tail | None:
+    """Fit the tail of the background's trials, and how each condition shifts it."""
     tails = {condition: tail_of(name, own.raw, own.kinds) for condition, own in scenarios.items()}
     if (plain := tails.pop("plain", None)) is None:
         return None
@@ -75,7 +77,22 @@ def _background_tail(name: str, scenarios: dict[str, Scored], n_speakers: int) -
         for condition, own in tails.items()
         if own and scenarios[condition].amounts.any()
     }
-    return with_margin(plain._replace(shifts=shifts), n_speakers)
+    return plain._replace(shifts=shifts)
+
+
+def _for_new_speakers(tail: Tail, n_speakers: int, typical: Tail | None) -> Tail:
+    """Allow for the close pairs of voices that a small background may lack.
+
+    A tail below the `typical` one is pulled towards it. With none, it gets its standard error.
+    """
+    if typical is None or n_speakers < _FEW_SPEAKERS:
+        tail = with_margin(tail, n_speakers)
+    if typical is None:
+        return tail
+    share = _TYPICAL_SPEAKERS / (n_speakers + _TYPICAL_SPEAKERS)
+    rise = share * max(typical.quantiles[1] - tail.quantiles[1], 0)
+    novelty = np.maximum(tail.shifts["novelty"] - rise, 0)  # That tail was measured on its own.
+    return Tail(tail.quantiles + rise, tail.shifts | {"novelty": novelty})
 
 
 def _with_known_tails(engine: Engine, found: Mapping[str, Tail | None]) -> Calibration:
@@ -94,11 +111,12 @@ def fit_system(
     labels: Labels,
     seed: int,
     rate: float,
-    fallback: Calibration | None,
+    pretrained: Calibration | None,
 ) -> System:
     """Fit whatever is not frozen, and calibrate on trials among the background's speakers.
 
-    `fallback` holds the tails to use if they give too few trials.
+    For the default system, `pretrained` holds the tails that are typical after such a fit, and
+    strict ones in case the background gives too few trials.
     """
     rng, progress = np.random.default_rng(seed), Progress()
     engine = engine.fit_analysis(recordings, labels)
@@ -112,12 +130,9 @@ def fit_system(
     # What is too long for an attempt is in no trial.
     speakers = np.where([own.seconds > MAX_PHRASE_SECONDS for own in heard], -1, labels.speakers)
     spoken = np.flatnonzero([bool(own) for own in analysed])
-    utterances, phrases = [analysed[at][0] for at in spoken], labels.phrases.copy()
+    labels = labels._replace(speakers=speakers)
     with single_threaded_blas():
-        if phrases.max() < 0:
-            phrases[spoken] = guess_phrases(utterances, speakers[spoken])
-        known = learn_phrases(utterances, speakers[spoken], phrases[spoken])
-    is_labelled, labels = labels.phrases.max() >= 0, Labels(speakers, phrases, labels.sessions)
+        known = learn_phrases([analysed[at][0] for at in spoken], *labels.take(spoken)[:2])
 
     # A frozen step may have heard these very speakers, and would then flatter every impostor.
     rounds = [
@@ -131,17 +146,18 @@ def fit_system(
     n_speakers = len(set(speakers)) if speakers.max() >= 0 else len(kept)
     found: dict[str, Tail | None] = {}
     for name in KEEPS_OUT:
-        tails = list(filter(None, (_background_tail(name, own, n_speakers) for own in rounds)))
-        found[name] = _strictest(tails) if tails else None
-    if fallback and not found["voice"]:
-        found = {name: with_margin(fallback[name], n_speakers) for name in ("voice", "joint")}
+        tails = list(filter(None, (_background_tail(name, own) for own in rounds)))
+        typical = (pretrained or {}).get(f"typical {name}")
+        found[name] = _for_new_speakers(_strictest(tails), n_speakers, typical) if tails else None
+    if pretrained and not found["voice"]:
+        found = {name: with_margin(pretrained[name], n_speakers) for name in ("voice", "joint")}
     calibration, plain = _with_known_tails(fitted, found), rounds[0].get("plain")
     system = System(fitted, name_background(fitted), known)
     if not {"voice", *(plain.raw.evidence if plain else ())} - {"joint"} <= set(calibration):
         warnings.warn(_NO_TRIALS, stacklevel=3)
         return system
     false_rejects = {}
-    if plain and is_labelled and labels.sessions.max() >= 0 and "target" in plain.kinds:
+    if plain and labels.sessions.max() >= 0 and "target" in plain.kinds:
         conditions = dict.fromkeys(("novelty", "takes", "free_speech"), np.zeros(1))
         scores = calibrated(calibration, plain.raw, conditions).scores[plain.kinds == "target"]
         false_rejects[rate] = float(np.mean(scores < threshold_for(rate)))

@@ -31,6 +31,7 @@ from sklearn_tdsv._scores.trials import KINDS
 from sklearn_tdsv._systems import make_engine, with_settings
 from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer
 from sklearn_tdsv._verifier.claims import evidence_for, make_claims, read_claims
+from sklearn_tdsv._verifier.database import seal_of
 from sklearn_tdsv._verifier.enrollment import (
     build_voiceprint,
     check_count,
@@ -194,9 +195,8 @@ class PassphraseVerifier(BaseEstimator):
         speakers : array-like of shape (n_files,) or None
             Who speaks in each.
         phrases : array-like of shape (n_files,), default=None
-            What each says; None or "" where unknown. With no labels the default system groups
-            the recordings by their sound. If no speakers share a phrase, it takes a strict
-            threshold, and any other engine has none until `calibrate`.
+            What each says; None or "" where unknown. If no speakers share a phrase, the default
+            system takes a fixed, strict threshold, and any other has none until `calibrate`.
         sessions : array-like of shape (n_files,), default=None
             When each was recorded. Repeats across sessions give `false_reject_rate_`.
 
@@ -213,9 +213,9 @@ class PassphraseVerifier(BaseEstimator):
         engine = make_engine(random_state=seed) if self.engine is None else self.engine
         audio = {name: own for name in ("sample_rate", "band") if (own := getattr(self, name))}
         engine = parse_engine(with_settings(engine, audio) if audio else engine)
-        fallback = self.pretrained().system_.calibration if self.engine is None else None
+        prior = self.pretrained().system_.calibration if self.engine is None else None
         with default_jobs(self.n_jobs):
-            system = fit_system(engine, recordings, labels, seed, self.false_accept_rate, fallback)
+            system = fit_system(engine, recordings, labels, seed, self.false_accept_rate, prior)
         self.roster_ = self.roster_.emptied() if self.__sklearn_is_fitted__() else Roster()
         self.system_ = system
         return self
@@ -319,7 +319,7 @@ class PassphraseVerifier(BaseEstimator):
                 takes, free_speech, check_takes=check_takes, keep_audio=keep_audio
             )
         with self._working(), self.roster_.lock:
-            before = self.roster_.fetch([name]).get(name)
+            before = self.roster_.seal(name)
             if before and not replace:
                 raise EnrollmentError(
                     f"{name!r} is already enrolled; ask to replace them.", "already enrolled"
@@ -368,7 +368,7 @@ class PassphraseVerifier(BaseEstimator):
             with self.roster_.lock:
                 before = self.get_voiceprint(name)
                 system.people([after := extend(before)])
-                self.roster_.put(canonical_name(name), before, after)
+                self.roster_.put(name := canonical_name(name), seal_of(name, before), after)
         return self
 
     def get_voiceprint(self, name: str) -> Voiceprint:
@@ -438,8 +438,8 @@ class PassphraseVerifier(BaseEstimator):
         self
         """
         check_is_fitted(self)
-        with self._working(), self.roster_.lock:
-            self.roster_.put(canonical_name(name), self.get_voiceprint(name), None)
+        with self._working():
+            self.roster_.remove(canonical_name(name))
         return self
 
     def verify(self, name: str | Voiceprint, audio: Any, free_speech: Any = None) -> Decision:

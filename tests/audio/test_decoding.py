@@ -82,7 +82,9 @@ def test_one_utterance_in_any_form_gets_the_same_answer(real_speech, form):
             verifier.verify("own", FORMS[form](samples)),
         )
         assert clean.accepted == changed.accepted == expected
-        assert changed.score == pytest.approx(clean.score, abs=0.04)
+        # On the scale of similarities, which no calibration stretches.
+        audio = verifier.front_end_.transform([(samples, RATE), FORMS[form](samples)])
+        assert np.ptp(verifier.scorer_.transform(audio)) <= 0.04
 
 
 def test_public_format_samples(corpora):

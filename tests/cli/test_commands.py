@@ -79,6 +79,31 @@ def test_a_model_files_life(tdsv, tree, tmp_path):
     assert json.loads(tdsv("train", model, tree, "--force", "--json")[1])["n_recordings"] == 120
 
 
+def test_a_papers_system_is_trained_with_settings_and_followed(tdsv, tree, tmp_path):
+    model, alice = tmp_path / "voices.tdsv", tree / "synthetic00/phrase0"
+    train = ("train", model, tree, "--system", "ebd", "--set", "n_components=16", "--set")
+    for setting, message in {
+        "states=3": "no parameter",
+        "n_states=0": "n_states",
+        "x": "NAME=",
+    }.items():
+        status, _, errors = tdsv(*train, setting)
+        assert status == 2 and message in errors
+    assert tdsv(*train, "n_states=15")[0] == 0
+    assert tdsv("enroll", model, "alice", alice / "0.wav", alice / "1.wav")[0] == 0
+    assert tdsv("add-takes", model, "alice", alice / "2.wav")[:2] == (0, "alice now has 3 takes\n")
+    assert PassphraseVerifier.load(model).scorer_.n_states == 15
+
+
+def test_mporas_scores_second_utterances_and_the_evidence_is_written(tdsv, folder, tmp_path):
+    options = ("--system", "mporas", "--set", "n_components=16", "--set", "n_clusters=2", "--json")
+    found = json.loads(tdsv("evaluate", folder, *options)[1])
+    assert found["settings"]["n_clusters"] == 2 and found["metrics"]["all"]["eer"] < 0.15
+    assert tdsv("evaluate", folder, "--pretrained", "--scores", tmp_path / "s.csv")[0] == 0
+    for row in rows_of(tmp_path / "s.csv"):
+        assert row["score"] == min(row["voice_evidence"], row["phrase_evidence"], key=float)
+
+
 def test_a_folder_of_speakers_becomes_a_protocol(tdsv, tree, tmp_path):
     assert tdsv("protocol", tree, tmp_path / "out", "--takes", 2)[:2] == (
         0,

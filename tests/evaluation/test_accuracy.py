@@ -1,12 +1,14 @@
 """Error rates on real speech. The bounds are the project's targets, not its latest figures."""
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 from sklearn.utils import Bunch
 
-from sklearn_tdsv import PassphraseVerifier, datasets, read_audio
+from sklearn_tdsv import EnrollmentError, PassphraseVerifier, datasets, make_engine, read_audio
 from sklearn_tdsv.evaluation import error_table, evaluate
 
 KINDS = ("impostor_known", "impostor_unknown", "wrong_phrase")
@@ -47,13 +49,13 @@ def test_without_phrase_labels_the_threshold_still_holds(corpora):
     assert (found["false_accept"] <= [2, 2, 5]).all() and found["eer"][0] < 2.4
 
 
-def test_the_pretrained_model_on_corpora_it_never_heard(corpora):
+def test_the_pretrained_model_on_speakers_it_never_heard(corpora):
     for name, baseline in (("phone", [19.3, 16.2, 35.5]), ("fsdd/three", [10, 5, 10])):
-        found = run(
-            datasets.load_protocol(corpora / name), verifier=PassphraseVerifier.pretrained()
-        )
-        assert (found["eer"] < baseline).all()
-        assert (found["false_accept"] <= [3, 3, 5]).all() and found["false_reject"][0] < 40
+        protocol = datasets.load_protocol(corpora / name)
+        strict, lax = (run(protocol, PassphraseVerifier.pretrained(rate)) for rate in (0.01, 0.015))
+        assert (strict["eer"] < baseline).all()
+        assert (strict["false_accept"] <= [2, 2, 5]).all() and strict["false_reject"][0] < 45
+        assert (lax["false_accept"] <= [3, 3, 5]).all() and lax["false_reject"][0] < 40
 
 
 def test_half_phrases_and_reversed_ones_stay_out(corpora):
@@ -72,4 +74,57 @@ def test_half_phrases_and_reversed_ones_stay_out(corpora):
     )
     strict = verifier.set_params(false_accept_rate=0.01)
     assert np.mean(strict.score_trials(attempts[1::3], claims[1::3]) >= strict.threshold_) < 0.02
-    assert whole > 0.5 and half <= 0.1 and reverse == 0  # At the lax rate of 0.1.
+    assert whole > 0.5 and half < 0.05 and reverse == 0  # At the lax rate of 0.1.
+
+
+@pytest.mark.parametrize("system", ["ebd-constrained", "mporas"])
+def test_the_papers_engines_keep_impostors_out(corpora, system):
+    verifier = PassphraseVerifier(engine=make_engine(system, n_components=64))
+    found = run(datasets.load_protocol(corpora / "commands"), verifier)
+    assert found["false_accept"][0] <= 2 and found["false_reject"][0] < 70
+
+
+def test_every_word_counts(corpora):
+    for name in ("pins/english", "pins/arabic"):
+        protocol = datasets.load_protocol(corpora / name)
+        result = evaluate(protocol, PassphraseVerifier.pretrained())
+        accepted = result.scores >= result.threshold
+        assert accepted[protocol.kinds == "wrong_phrase"].mean() <= 0.1
+        assert accepted[protocol.kinds == "target"].mean() >= 0.92
+    protocol = datasets.load_protocol(corpora / "sentences")
+    words = evaluate(protocol, PassphraseVerifier.pretrained()).evidence["phrase"]
+    assert error_table(protocol.kinds, words)["wrong_phrase"]["eer"] <= 0.08
+
+
+def test_noises_do_not_enroll(corpora):
+    verifier, n_enrolled = PassphraseVerifier.pretrained(), 0
+    for path in (corpora / "sounds/noises").iterdir():
+        with suppress(EnrollmentError):
+            n_enrolled += verifier.make_voiceprint([path]).n_takes
+    assert n_enrolled <= 5
+
+
+@pytest.mark.parametrize("where", ["under", "before"])
+def test_a_sound_in_both_recordings_lets_no_impostor_in(corpora, where):
+    protocol, verifier = (
+        datasets.load_protocol(corpora / "fsdd/three"),
+        PassphraseVerifier.pretrained(),
+    )
+    talk = read_audio(min((corpora / "an4").rglob("*.flac")), 8000)[0][:16_000]
+
+    @cache
+    def with_talk(audio):
+        samples = read_audio(audio)[0]
+        sound = talk * samples.std() / talk.std() / 10 ** (12 / 20)
+        if where == "before":
+            return np.r_[sound, samples], 8000
+        return sound + np.pad(samples, (2000, len(sound)))[: len(sound)], 8000
+
+    for name, takes in protocol.models.items():
+        verifier.enroll(name, list(map(with_talk, takes)), check_takes=False)
+    rows = np.flatnonzero(protocol.kinds == "impostor_known")
+    scores = verifier.score_trials(
+        [with_talk(protocol.tests[at]) for at in rows], protocol.claims[rows]
+    )
+    assert np.mean(scores >= verifier.threshold_) <= 0.03
+    assert verifier.identify((talk, 8000)) is None

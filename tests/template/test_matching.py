@@ -1,12 +1,15 @@
 """The matching kernel against naive formulas."""
 
-from itertools import pairwise
+from itertools import combinations, pairwise
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.neural_network import MLPRegressor
 
-from sklearn_tdsv._template.kernels import match
+from sklearn_tdsv._template import measures, network
+from sklearn_tdsv._template.kernels import FLOOR, PENALTY, agreement, coverage
 
 seeds = st.integers(0, 2**31)
 
@@ -23,27 +26,87 @@ def naive_warp(similarity, row_weights, column_weights, penalty):
     return best[-1, -1] / (row_weights.sum() + column_weights.sum())
 
 
-@given(
-    seeds,
-    st.integers(1, 20),
-    st.lists(st.integers(1, 20), min_size=1, max_size=3),
-    st.sampled_from([0, 3, 600]),
-)
-def test_template_match(seed, n_test, take_lengths, n_free):
+def random_speech(rng, n_frames):
+    voice, phrase = (rng.normal(0, 0.2, (n_frames, width)).astype("f4") for width in (7, 5))
+    common, other_common, weights = rng.uniform(0.05, 1, (3, n_frames)).astype("f4")
+    return voice, common / 3, phrase, other_common / 3, weights
+
+
+def naive_similarity(first, second):
+    return first[0] @ second[0].T - (first[1][:, None] + second[1]) / 2
+
+
+def naive_score(first, second, row_weights, column_weights):
+    table = np.maximum(naive_similarity(first, second), FLOOR)
+    return naive_warp(table, row_weights, column_weights, PENALTY)
+
+
+@given(seeds, st.integers(1, 20), st.lists(st.integers(1, 20), min_size=1, max_size=3))
+def test_measures(seed, n_test, take_lengths):
     rng, offsets = np.random.default_rng(seed), np.cumsum([0, *take_lengths])
-    test, model = (
-        (rng.normal(0, 0.3, (n, 7)).astype("f4"), *rng.uniform(0.05, 1, (2, n)).astype("f4"))
-        for n in (n_test, offsets[-1] + n_free)
+    test, model = random_speech(rng, n_test), random_speech(rng, offsets[-1])
+    backward = random_speech(rng, n_test)[2:]
+    covered, pairs = np.empty((1, 5)), np.empty((1, len(take_lengths), len(measures.PAIR_MEASURES)))
+    measures.measure(test, backward, np.array([[0, n_test]]), model, offsets, covered, pairs)
+    nearest = naive_similarity(test, model).max(axis=1)
+    np.testing.assert_allclose(
+        [covered[0, 0], coverage(*test[:2], test[4], *model[:2]), covered[0, 2]],
+        [np.average(nearest, weights=test[4])] * 2
+        + [np.log(np.average(np.exp(12 * nearest), weights=test[4])) / 12],
+        atol=1e-5,
     )
-    out = np.empty((1, 2 + 2 * len(take_lengths)))
-    match(*test, np.array([[0, n_test]]), *model, offsets, -0.6, 0.02, out)
-    similarity = test[0] @ model[0].T - (test[1][:, None] + model[1]) / 2
-    takes = [(similarity[:, a:b], model[2][a:b]) for a, b in pairwise(offsets)]
-    expected = [
-        np.average(similarity.max(axis=1), weights=test[2]),
-        np.mean([np.average(table.max(axis=0), weights=weights) for table, weights in takes]),
-        *(naive_warp(np.maximum(table, -0.6), test[2], weights, 0.02) for table, weights in takes),
+    takes = [[part[a:b] for part in model] for a, b in pairwise(offsets)]
+    for take, row in zip(takes, pairs[0], strict=True):
+        found = dict(zip(measures.PAIR_MEASURES, row, strict=True))
+        expected = {
+            "take_covered": np.average(naive_similarity(test, take).max(axis=0), weights=take[4]),
+            "voice_warp": naive_score(test, take, test[4], take[4]),
+            "phrase_warp": naive_score(test[2:], take[2:], test[4], take[4]),
+            "backward_warp": naive_score(backward, take[2:], backward[2], take[4]),
+        }
+        assert {name: found[name] for name in expected} == pytest.approx(expected, abs=1e-5)
+    if len(takes) > 1:
+        scores = [naive_score(a, b, a[4], b[4]) for a, b in combinations(takes, 2)]
+        assert agreement(*model[:2], model[4], offsets) == pytest.approx(np.mean(scores), abs=1e-5)
+
+
+def test_one_wrong_word_shows_in_the_worst_stretch_and_hardly_in_the_mean(rng):
+    vectors = np.linalg.qr(rng.normal(size=(100, 100)))[0].astype("f4")
+    zeros, ones, changed = np.zeros(80, "f4"), np.ones(80, "f4"), vectors[:80].copy()
+    changed[30:44] = vectors[80:94]
+    take, test = ((own, zeros, own, zeros, ones) for own in (vectors[:80].copy(), changed))
+    pairs, spans = np.empty((1, 1, len(measures.PAIR_MEASURES))), np.array([[0, 80]])
+    measures.measure(test, test[2:], spans, take, spans[0], np.empty((1, 5)), pairs)
+    found = dict(zip(measures.PAIR_MEASURES, pairs[0, 0], strict=True))
+    assert found["phrase_warp"] == pytest.approx(66 / 80, abs=1e-4)
+    assert found["phrase_worst_word"] == pytest.approx(0, abs=1e-4)
+
+
+@given(seeds, st.integers(1, 30), st.floats(0.1, 12))
+def test_worst_stretch(seed, length, needed):
+    values, weights = np.random.default_rng(seed).uniform(0.05, 1, (2, length)).astype("f4")
+    runs = [
+        slice(a, b)
+        for a, b in combinations(range(length + 1), 2)
+        if weights[a:b].sum(dtype=float) >= needed > weights[a + 1 : b].sum(dtype=float)
     ]
-    np.testing.assert_allclose(out[0, : len(expected)], expected, atol=1e-5)
-    assert (out[0, len(expected) :] >= similarity.min() - 1e-5).all()
-    assert (out[0, len(expected) :] <= similarity.max() + 1e-5).all()
+    expected = min(np.average(values[run], weights=weights[run]) for run in runs or [slice(None)])
+    assert measures.worst_stretch(values, weights, needed) == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_the_network_agrees_with_scikit_learn_and_knows_its_range(rng):
+    X = rng.uniform(-1, 1, (50, 4))
+    peer = MLPRegressor(hidden_layer_sizes=(6,), max_iter=5, random_state=0).fit(X, X[:, 0])
+    arrays = {"low": -np.ones(4), "high": np.ones(4), "hidden": peer.coefs_[0].T}
+    arrays |= {
+        "biases": peer.intercepts_[0],
+        "output": peer.coefs_[1][:, 0],
+        "offset": peer.intercepts_[1],
+    }
+    X[0, 2] = 2
+    found, strangeness = network.predict(
+        {name: own.astype("f4", "C") for name, own in arrays.items()}, X
+    )
+    np.testing.assert_allclose(found, peer.predict(X.clip(-1, 1)), atol=1e-5)
+    np.testing.assert_allclose(strangeness, np.eye(50)[0] / 2, atol=1e-6)

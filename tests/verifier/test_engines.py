@@ -74,7 +74,8 @@ def test_the_default_system_is_an_engine_with_ordinary_parameters(deployed):
         make_engine(n_states=15)
 
 
-def test_frozen_steps_stay_as_they_are(deployed, front_end, ubm):
+def test_frozen_steps_stay_as_they_are(deployed, front_end, others):
+    ubm = FrozenEstimator(tdsv.UBMTransformer(32).fit(front_end.transform(others.audio)))
     verifier = deployed(
         make_pipeline(FrozenEstimator(front_end), ubm, tdsv.SCHMMPassphraseScorer())
     )

@@ -186,7 +186,8 @@ def test_a_full_disk_loses_nothing(data_folder, small_disk, name, n_free):
     )
     with pytest.raises(OSError, match=r"voices\.tdsv") as error:
         verifier.save(path)
-    assert error.value.errno == errno.ENOSPC and path.read_bytes() == before
+    assert error.value.errno == errno.ENOSPC
+    assert load(path).names_ == ["alice", "bob"] and path.read_bytes() == before
     filler.unlink()
     verifier.save(path)  # The changes waited in memory.
     assert load(path).names_ == ["alice", "bob", *NEW]

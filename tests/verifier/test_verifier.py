@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import rankdata
+from scipy.stats import norm, rankdata
 from sklearn.exceptions import NotFittedError
-from sklearn_tdsv._verifier.threshold import estimate
 
 from sklearn_tdsv import AudioError, EnrollmentError, PassphraseVerifier
-from sklearn_tdsv._verifier.calibration import Tail
-from sklearn_tdsv._verifier.training import REFERENCE
+from sklearn_tdsv._verifier.calibration import Tail, fit_quantiles, with_margin
 from sklearn_tdsv.datasets import make_passphrases
 
 RATE = 8000
@@ -98,18 +96,30 @@ def test_enrollment_refusals_change_nothing(verifier, takes_of):
     takes = takes_of(2)
     samples = takes[0].source[0]
     loudest = np.abs(samples).argmax()
-    refused = {
-        "recording 1 holds no speech": [takes[0], (STEADY["noise"], RATE)],
-        "recording 0 is too short": [
-            (np.pad(samples[loudest - 500 : loudest + 500] * np.hanning(1000), 4000), RATE)
-        ],
-        "recording 2 does not sound like the same phrase": [*takes[:2], takes_of(2, 1)[0]],
-        "recording 0 and recording 1 are the same recording": [takes[0], takes[0]],
-        "limit for a take": [(np.tile(samples, 70), RATE)],
-    }
-    for reason, bad in refused.items():
-        with pytest.raises(EnrollmentError, match=reason):
+    brief = np.pad(samples[loudest - 500 : loudest + 500] * np.hanning(1000), 4000)
+    hiss = np.random.default_rng(0).normal(0, samples.std(), len(samples))
+    refused = [
+        ("no speech", "Take 2 holds no speech", [takes[0], (STEADY["noise"], RATE)]),
+        ("no speech", "Take 1 holds no speech", [(NOT_SPEECH["gusts"], RATE)]),
+        ("too short", "Take 1 is too short", [(brief, RATE)]),
+        ("other phrase", "Take 3 does not sound like the same", [*takes[:2], takes_of(2, 1)[0]]),
+        ("copy", "Take 2 is the same recording", [takes[0], (np.pad(samples, (37, 0)) / 2, RATE)]),
+        ("too long", "Take 1 .*limit for a take", [(np.tile(samples, 70), RATE)]),
+        (
+            "clipped",
+            "Take 2 is clipped",
+            [takes[1], (samples.clip(*np.array([-0.1, 0.1]) * samples.max()), RATE)],
+        ),
+        ("too noisy", "Take 2 is too noisy", [takes[1], (samples + hiss, RATE)]),
+    ]
+    for code, message, bad in refused:
+        with pytest.raises(EnrollmentError, match=message) as error:
             verifier.enroll("carol", bad)
+        assert (error.value.code, error.value.position) == (code, len(bad) - 1)
+        report = verifier.check_take(bad[-1])
+        assert bool(report) if code in ("copy", "other phrase") else code in report.problems
+    with pytest.raises(EnrollmentError, match="Free speech 1 holds no speech"):
+        verifier.enroll("carol", takes[:3], [(NOT_SPEECH["gusts"], RATE)])
     with pytest.raises(EnrollmentError, match="'bob' is already enrolled"):
         verifier.enroll("bob", takes[:3])
     assert verifier.names_ == ["alice", "bob"]
@@ -151,7 +161,6 @@ def test_calibration_on_the_users_own_trials(verifier):
     verifier.enroll("own", data.audio[:2]).set_params(false_accept_rate=0.1)
     audio, is_target = data.audio[2:], data.speakers[2:] == data.speakers[0]
     claims = ["own"] * len(audio)
-    verifier.calibration_ = verifier.calibration_._replace(wrong_phrase=Tail(-1, 0.1))
     verifier.calibrate(audio, claims, is_target)
     accepted = verifier.score_trials(audio, claims) >= verifier.threshold_
     assert accepted[is_target].all() and 0.04 < accepted[~is_target].mean() <= 0.11
@@ -165,12 +174,15 @@ def test_calibration_on_the_users_own_trials(verifier):
 
 
 def test_fitting_without_labels_is_stricter_and_never_drops_speakers(voices, takes_of):
+    def bar(verifier):
+        return verifier.system_.calibration["voice"].quantiles[1]
+
     data = make_passphrases(n_speakers=15, n_phrases=3, n_sessions=2, random_state=3)
     labelled = PassphraseVerifier().fit(data.audio, data.speakers, data.phrases, data.sessions)
     assert 0 <= labelled.false_reject_rate_ < 0.5
     for speakers in (data.speakers, None):
         unlabelled = PassphraseVerifier().fit(data.audio, speakers)
-        assert unlabelled.threshold_ >= REFERENCE.novel.passed_by(0.01)
+        assert bar(unlabelled) > max(bar(labelled), bar(PassphraseVerifier.pretrained()))
         assert unlabelled.false_reject_rate_ is None
     assert labelled.enroll("alice", takes_of(0)[:3]).verify("alice", takes_of(0)[3])
     with pytest.raises(ValueError, match="would lose everybody"):
@@ -179,16 +191,52 @@ def test_fitting_without_labels_is_stricter_and_never_drops_speakers(voices, tak
 
 def test_tails(rng):
     scores = rng.normal(0.3, 0.1, 200_000)
-    np.testing.assert_allclose(Tail.fit(scores, 0.01), (0.3, 0.1), atol=0.003)
-    assert np.mean(scores >= Tail.fit(scores, 0.001).passed_by(0.001)) == pytest.approx(
-        0.001, abs=1e-4
-    )
-    high, low = (
-        estimate([scores + shift] * 4, 12, 0.01).known.passed_by(0.01) for shift in (0, -1)
-    )
-    assert high == pytest.approx(np.quantile(scores, 0.99), abs=1e-3)
-    assert estimate([scores] * 4, 2, 0.01).known.passed_by(0.01) > high + 0.05
-    assert high - 1 + 0.3 < low < REFERENCE.known.passed_by(0.01)
+    tail = Tail(fit_quantiles("voice", scores), {"takes": np.full(3, 0.1)}, {"takes": 1})
+    probes = np.array([0.1, 0.4, 0.55, 0.7])
+    for takes, shift in ((0, 0), (1, 0), (3, 2)):
+        expected = (probes - 0.3) / 0.1 - shift
+        np.testing.assert_allclose(tail.deviates(probes, {"takes": takes}), expected, atol=0.1)
+    assert np.mean(scores > fit_quantiles("phrase", scores)[1]) == pytest.approx(0.03, abs=1e-3)
+    few, many = (with_margin(tail, n_speakers).quantiles[1] for n_speakers in (4, 400))
+    assert few > many + 0.05 > tail.quantiles[1] + 0.05
+
+
+def test_a_score_is_the_weakest_evidence_at_any_rate(verifier, takes_of):
+    samples = takes_of(0)[3].source[0]
+    for attempt in (takes_of(0)[3], takes_of(1)[3], (samples[: len(samples) * 2 // 3], RATE)):
+        found = set()
+        for rate in (0.1, 0.01, 0.001):
+            decision = verifier.set_params(false_accept_rate=rate).verify("alice", attempt)
+            assert decision.threshold == pytest.approx(norm.isf(rate))
+            assert decision.score == min(decision.evidence["voice"], decision.evidence["phrase"])
+            found.add(decision.score)
+        assert len(found) == 1
+
+
+def test_a_rejected_noisy_attempt_says_so(verifier, takes_of):
+    samples = takes_of(1)[3].source[0]
+    noisy = samples + np.random.default_rng(0).normal(0, samples.std() / 2, len(samples))
+    reasons = [verifier.verify("alice", (own, RATE)).reason for own in (samples, noisy)]
+    assert reasons == ["no match", "too noisy"]
+
+
+def test_a_second_calibration_forgets_the_first(verifier, voices, takes_of):
+    audio = [
+        own for own, who in zip(voices.audio, voices.speakers, strict=True) if who > "synthetic01"
+    ]
+    trials = audio, ["alice"] * len(audio), ["impostor_known"] * len(audio)
+    once = copy.deepcopy(verifier).calibrate(*trials).verify("alice", takes_of(0)[3])
+    # Copies of the right phrase, labelled as wrong ones, raise that bar beyond reach.
+    right = [(np.pad(takes_of(0)[3].source[0], n), RATE) for n in range(60)]
+    verifier.calibrate(audio + right, trials[1] + ["alice"] * 60, trials[2] + ["wrong_phrase"] * 60)
+    assert verifier.verify("alice", takes_of(0)[3]).evidence["phrase"] < once.evidence["phrase"] - 1
+    assert verifier.calibrate(*trials).verify("alice", takes_of(0)[3]) == once
+
+
+def test_one_take_and_one_free_recording_need_no_lists(verifier, takes_of):
+    take, free = takes_of(2)[0], takes_of(2, None)[0]
+    verifier.enroll("carol", take, free_speech=free)
+    assert verifier.get_voiceprint("carol") == verifier.make_voiceprint([take], [free])
 
 
 def test_a_prompts_beep_is_not_part_of_the_phrase(takes_of):
@@ -201,7 +249,7 @@ def test_a_prompts_beep_is_not_part_of_the_phrase(takes_of):
         PassphraseVerifier.pretrained().enroll("a", own[:3]).score_trials(own[3:], ["a", "a"])
         for own in (plain, beeped)
     ]
-    np.testing.assert_allclose(*scores, atol=0.03)
+    np.testing.assert_allclose(*scores, atol=0.4)  # Deviates, each 0.07 of a similarity.
     with pytest.raises(EnrollmentError):
         PassphraseVerifier.pretrained().enroll("a", [(np.pad(beep, RATE), RATE)])
 
@@ -214,8 +262,6 @@ def test_saying_the_phrase_twice_gains_nothing(verifier, takes_of):
 
 
 def test_slips_are_refused(verifier, takes_of, tmp_path):
-    with pytest.raises(ValueError, match="one list"):
-        verifier.enroll("carol", *takes_of(2)[:2])
     with pytest.raises(ValueError, match="distinct impostor_known trials, not 1"):
         verifier.calibrate(takes_of(1)[:1] * 60, ["alice"] * 60, [False] * 60)
     with pytest.raises(AudioError, match=r"first\.wav.*second\.wav"):

@@ -1,0 +1,52 @@
+"""What the networks make of a trial's measures: a correction to its score, and the words."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from scipy.special import expit
+
+from sklearn_tdsv._template.matching import MEASURES
+from sklearn_tdsv._template.network import Network, predict
+
+NETWORKS = ("noise_loss", "shares_sound", "shared_loss", "words")
+_CORRECTING = NETWORKS[:3]
+_LEAST_LOSS = 0.015  # Below this an estimate is mostly the network's own error.
+_SHARING = (0.45, 0.85)  # The probabilities between which a shared sound comes to count in full.
+_MOST_STRANGENESS = 0.05  # The share of its training range by which a measure may leave it.
+_COLUMNS = [MEASURES.index(name) for name in ("takes_brevity", "completeness")]
+_SEVERAL_WORDS, _ONE_WORD = 0.18, 0.24  # The brevity of about 0.9 s of speech, and of 0.5 s.
+_ONE_WORD_SLOPE, _CUT_OFF_SLOPE = 0.25, 60
+
+
+def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:
+    """Return what to add to each score, to make it what it would have been in a quiet room.
+
+    Noise and reverberation lower every score, the owner's most. A sound that the takes and the
+    attempt share raises every score, whoever speaks. One network estimates each effect, and a
+    third tells which applies. They learned from the same trials with and without the effect.
+    """
+    (loss, strangeness), (odds, _), (shared_loss, _) = (
+        predict(networks[own], measures) for own in _CORRECTING
+    )
+    loss = loss - loss.clip(-_LEAST_LOSS, _LEAST_LOSS)
+    # Nothing is given back in conditions unlike any that were trained on.
+    loss = np.minimum(loss, loss * np.maximum(1 - strangeness / _MOST_STRANGENESS, 0))
+    return loss + np.interp(expit(odds), _SHARING, (0, 1)) * np.minimum(shared_loss - loss, 0)
+
+
+def words(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:
+    """Return the evidence that each attempt holds all the words, in order.
+
+    The voice evidence stops most wrong phrases of a single word by itself. So for those, what
+    this falls short of the bar for a rate of 1% counts for less.
+    """
+    odds, bar = predict(networks["words"], measures)[0], networks["words"]["quantiles"][1]
+    brevity, completeness = measures[:, _COLUMNS].T
+    # Several words with a third unmatched are cut off, however well the rest fits.
+    odds = np.where(
+        brevity < (_SEVERAL_WORDS + _ONE_WORD) / 2,
+        np.minimum(odds, bar + _CUT_OFF_SLOPE * completeness),
+        odds,
+    )
+    slope = np.interp(brevity, (_SEVERAL_WORDS, _ONE_WORD), (1, _ONE_WORD_SLOPE))
+    return np.maximum(odds, bar + slope * (odds - bar))
