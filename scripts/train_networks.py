@@ -315,9 +315,9 @@ def fit_words(trials: Trials) -> network.Network:
     units = {"hidden": [brevity, brevity], "biases": -np.array(BREVITY), "output": [-slope, slope]}
     fitted |= {name: np.concatenate([fitted[name], own], dtype="f4") for name, own in units.items()}
     odds = network.predict(fitted, wrong)[0]
-    # Near misses make the strict end of the tail. They are about half of all wrong phrases, and the
-    # others lie lower still, so 30% of all exceed what 60% of near misses do.
-    quantiles = np.r_[np.quantile(odds, 0.4), fit_quantiles("phrase", odds)[1:]]
+    # Near misses make the strict end of the tail. At the lax end other wrong phrases count too, and
+    # they lie far lower: 30% of all exceed about what half of the near misses do.
+    quantiles = np.r_[np.median(odds), fit_quantiles("phrase", odds)[1:]]
     return fitted | {"quantiles": quantiles.astype("f4")}
 
 

@@ -13,6 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from sklearn.svm import SVC
+from sklearn.utils import Bunch
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv import PassphraseVerifier, make_engine
@@ -23,7 +24,14 @@ from sklearn_tdsv.evaluation import evaluate
 
 @pytest.fixture(scope="module")
 def others():
-    return tdsv.datasets.make_passphrases(18, n_phrases=3, n_sessions=2, n_free=2, random_state=3)
+    """Eighteen more speakers, of the same phrases as `voices`."""
+    data = tdsv.datasets.make_passphrases(30, n_phrases=3, n_sessions=2, n_free=2)
+    rows = np.flatnonzero(data.speakers >= "synthetic12")
+    return Bunch(
+        audio=[data.audio[at] for at in rows],
+        speakers=data.speakers[rows],
+        phrases=data.phrases[rows],
+    )
 
 
 @pytest.fixture(scope="module")
