@@ -21,11 +21,16 @@ _STEADY_DB = 4  # Noise, hum and tones rise less than this above their own floor
 
 
 class Activity(NamedTuple):
-    """Frame levels in dB relative to the loudest speech, their running median, and the speech."""
+    """Frame levels in dB relative to the loudest speech, their running median, and the speech.
+
+    `around` holds the levels in and near the loud speech, and `noise` is the lowest tenth of these.
+    """
 
     levels: np.ndarray
     medians: np.ndarray
     is_speech: np.ndarray
+    around: np.ndarray
+    noise: float
 
     @property
     def is_steady(self) -> bool:
@@ -40,13 +45,12 @@ def signal_to_noise(activity: Activity, step_seconds: float) -> float:
 
     It is infinite where too few are that quiet: in a tightly cut recording they are speech.
     """
-    levels = activity.levels
-    is_near = maximum_filter1d(activity.is_speech, 2 * round(_ROOM_SECONDS / step_seconds) + 1)
-    near = levels[is_near & (levels > -_DIGITAL_SILENCE_DB)]
-    quiet = near[near < _low_level(near) + _STEADY_DB]
-    if len(quiet) * step_seconds < _LEAST_PAUSE_SECONDS or quiet.mean() > -_LOUD_DB:
+    around = activity.around
+    quiet = around[(around > -_DIGITAL_SILENCE_DB) & (around < activity.noise + _STEADY_DB)]
+    if len(quiet) * step_seconds < _LEAST_PAUSE_SECONDS:
         return np.inf
-    return float(near[near > min(-_LOUD_DB, near.max() - 1)].mean() - quiet.mean())
+    loud, noise = around[around > -_LOUD_DB], float(quiet.sum()) / len(quiet)
+    return np.inf if noise > -_LOUD_DB else float(loud.sum()) / len(loud) - noise
 
 
 def _low_level(levels: np.ndarray) -> float:
@@ -92,7 +96,7 @@ def detect_speech(energies: np.ndarray, step_seconds: float, dynamic_range: floa
     keep_utterance(candidates, threshold, -float(_FAINT_DB), near_frames, click_frames, is_speech)
     if not is_speech.any():
         is_speech = levels > -dynamic_range
-    return Activity(levels, medians, is_speech)
+    return Activity(levels, medians, is_speech, around, noise)
 
 
 def find_beeps(bands: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ _SHARING = (0.45, 0.85)  # The probabilities between which a shared sound comes 
 _MOST_STRANGENESS = 0.05  # The share of its training range by which a measure may leave it.
 _COLUMNS = [MEASURES.index(name) for name in ("takes_brevity", "completeness")]
 _SEVERAL_WORDS, _ONE_WORD = 0.18, 0.24  # The brevity of about 0.9 s of speech, and of 0.5 s.
-_ONE_WORD_SLOPE, _CUT_OFF_SLOPE = 0.25, 60
+_ONE_WORD_SLOPE, _CUT_OFF_SLOPE = 0.25, 35
 
 
 def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:
@@ -28,7 +28,7 @@ def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndar
     (loss, strangeness), (odds, _), (shared_loss, _) = (
         predict(networks[own], measures) for own in _CORRECTING
     )
-    loss = loss - loss.clip(-_LEAST_LOSS, _LEAST_LOSS)
+    loss = np.copysign(np.maximum(np.abs(loss) - _LEAST_LOSS, 0), loss)
     # Nothing is given back in conditions unlike any that were trained on.
     loss = np.minimum(loss, loss * np.maximum(1 - strangeness / _MOST_STRANGENESS, 0))
     return loss + np.interp(expit(odds), _SHARING, (0, 1)) * np.minimum(shared_loss - loss, 0)

@@ -19,8 +19,8 @@ from sklearn_tdsv._verifier import format1
 HASHES = {
     "version1.tdsv": "2d8618a8db4382f821215b3a4f579ec4f51b1a5bfc1c8a25e45c550f9fa17edb",
     "version1.voiceprint": "4a504935adf27d0dfa664a0163600d7a6e1fe3295fe96343b6cdb328a0ae908d",
-    "version2-mporas.tdsv": "c5c90919a9a0154ce95c98820401b815d7dd3fb4de3d2e604e0afd00cb49a75a",
-    "version2.tdsv": "971143252bab4aedb2e2578224882793c41ca5e189c8b2331b87df820b8764e9",
+    "version2-mporas.tdsv": "67a8b4b8ee6124369a4e0b2163438e8aade6fe8c0349549d8ef4463ddb47add0",
+    "version2.tdsv": "92471f6f0124249e2a4f9cb83a25015befe4b02205ed4d33114d8617732ec4cc",
 }
 
 
