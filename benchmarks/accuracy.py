@@ -109,6 +109,11 @@ def systems() -> None:
                 *with_intervals({own: baseline.score(corpus(own)) for own in folders}),
             ]
             yield ["", "**default**", *with_intervals({own: run(own).scores for own in folders})]
+            bare = {
+                own: run(own).model.combine(run(own).model.name_parts(run(own).parts))
+                for own in folders
+            }
+            yield ["", "its engine alone", *with_intervals(bare)]
         unseen = {folder: without_phrases(folder, UNSEEN) for folder in CORPORA["phrases"]}
         among = {folder: trials for folder, (_, trials) in unseen.items()}
         yield [

@@ -271,13 +271,20 @@ def enrollments() -> None:
             [refusal(takes) for takes, _ in mixed_sets()],
         )
 
+        own = protocol("fsdd/three")
+        odd = np.flatnonzero(own.kinds == "wrong_phrase")[::20]
+        yield row(
+            "`fsdd`, two takes and one of another digit",
+            [refusal([*own.models[own.claims[at]][:2], own.tests[at]]) for at in odd],
+        )
+
     print_table(["Enrollments", "Number", "Refused", "Why"], rows())
     passed = [
         VERIFIER.verify(VERIFIER.make_voiceprint(takes, check_takes=False), attempt).accepted
         for takes, attempts in mixed_sets()
         for attempt in attempts
     ]
-    print(f"\nEnrolled unchecked, those last sets pass {np.mean(passed):.1%} of the other sentence")
+    print(f"\nUnchecked, mixed sets of `sentences` pass {np.mean(passed):.1%} of the other one")
 
 
 def mixed_sets() -> Iterator[tuple[list, list]]:

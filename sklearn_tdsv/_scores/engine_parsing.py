@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import joblib
+import numpy as np
 from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, make_pipeline
@@ -46,6 +47,11 @@ def parse_engine(estimator: Any, *, keep_fitted: bool = False) -> Engine:
         return _assemble(columns, None)
     if not any(hasattr(steps[-1], name) for name in ("decision_function", "predict_proba")):
         raise ValueError(f"{_FORMS}; {type(unfrozen(steps[-1])).__name__} is no classifier.")
+    if np.asarray(getattr(steps[-1], "classes_", [])).dtype.kind in "UO":
+        raise ValueError(
+            "The fusion was fitted on text labels, so nothing tells which is the target. "
+            "Fit it on True and False."
+        )
     fusion = make_pipeline(*steps[1:]) if len(steps) > 2 else steps[1]
     is_fitted = hasattr(steps[-1], "classes_") and _is_fitted(steps[0])
     return _assemble(

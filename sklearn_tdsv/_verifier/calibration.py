@@ -19,6 +19,9 @@ _DEVIATES = -ndtri(_RATES)
 _LEAST_IN_TAIL = 5  # Scores beyond a quantile, for it to be read and not extrapolated.
 _LOWEST = -50.0
 _GUESS_CAP = 1.64
+# Added takes come from more sessions than any that a tail was fitted on, and impostors gain a little
+# from each. In deviates for each factor of e, as measured on telephone calls.
+_GROWTH_COST = 0.1
 # A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
 WRONG_PHRASE_ALLOWANCE = 3
 # The kind of non-target trial that each evidence must keep out.
@@ -130,6 +133,7 @@ def calibrated(
         joint = calibration["joint"].deviates(raw.evidence["joint"], conditions)
         # Saying the pass-phrase again is no new evidence, and may only count against.
         values["voice"] = np.where(is_repeat, np.minimum(joint, values["voice"]), joint)
+    values["voice"] = values["voice"] - _GROWTH_COST * conditions.get("growth", 0)
     # Other words fail the voice too, so the words are blamed only where the voice seems right.
     is_words = (values.get("phrase", np.inf) < values["voice"]) & (values["voice"] > _DEVIATES[0])
     reasons = np.full(len(is_words), "no match", object)

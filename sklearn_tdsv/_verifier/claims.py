@@ -53,13 +53,10 @@ def make_claims(
 def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech: Any) -> Claims:
     """Find the people claimed, and hear each distinct recording once."""
     claims = as_items(claims, "claims")
-    for claim in claims:
-        if isinstance(claim, bytes | bytearray | memoryview):
-            raise ValueError("A claim is a name or a Voiceprint; see Voiceprint.from_bytes.")
+    claims = [own if isinstance(own, Voiceprint) else canonical_name(own) for own in claims]
     number_of = {claim: n for n, claim in enumerate(dict.fromkeys(claims))}
-    spelled = {own: canonical_name(own) for own in number_of if not isinstance(own, Voiceprint)}
-    enrolled = roster.require(set(spelled.values()))
-    voiceprints = [enrolled[spelled[own]] if own in spelled else own for own in number_of]
+    enrolled = roster.require([own for own in number_of if isinstance(own, str)])
+    voiceprints = [enrolled.get(own, own) for own in number_of]
     given = {"X": X} if free_speech is None else {"X": X, "free_speech": free_speech}
     distinct = Distinct()
     positions = [

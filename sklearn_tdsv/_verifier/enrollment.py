@@ -8,6 +8,8 @@ import numpy as np
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._base.utterance import are_copies, thinned
 from sklearn_tdsv._scores.engine import Speech
+from sklearn_tdsv._template.matching import warping_path
+from sklearn_tdsv._template.spaces import unit_rows
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
 from sklearn_tdsv._verifier.errors import EnrollmentError, VoiceprintError
 from sklearn_tdsv._verifier.hearing import (
@@ -33,8 +35,11 @@ from sklearn_tdsv._verifier.voiceprint import (
 MAX_TAKES = 50
 MOST_FOLLOWED_TAKES = 6  # `add_takes` grows a voiceprint no further.
 _ANCHOR_TAKES = 3  # Enrolled takes that stay, so that a voiceprint cannot drift to another voice.
-_LEAST_AGREEMENT = 1.1  # The phrase evidence of a take against the others.
-_LEAST_VOICE = 1.28  # The voice evidence of an added take; one impostor in ten reaches it.
+# A take is another phrase if, against the others, its phrase evidence is plainly low, or if it is
+# doubtful and the voice evidence is low: for single words that is the sharper of the two.
+_PLAINLY_LOW, _DOUBTFUL, _LOW_VOICE = 1.1, 2.15, 1.3
+_LEAST_VOICE = 1.28  # For an added take. It catches a slip; a like voice can reach it.
+_COPY_SIMILARITY = 0.92  # Of aligned frames. Real takes reach 0.8.
 
 
 def _refuse(heard: Sequence[Heard], code: str, reasons: dict[int, str]) -> None:
@@ -80,27 +85,45 @@ def _check_quality(system: System, heard: Sequence[Heard], earlier: Sequence[Spe
     copies = {
         at: "is the same recording as an earlier take; say the phrase anew for each take"
         for n, at in enumerate(takes)
-        if any(are_copies(own[0], heard[at].speech[0]) for own in earlier)
+        if any(_is_copy(own, heard[at].speech) for own in earlier)
         or any(is_same_recording(sounds[at], sounds[other]) for other in takes[:n])
     }
     _refuse(heard, "copy", copies)
     speech = [*earlier, *(heard[at].speech for at in takes)]
     if len(speech) > 1 and "phrase" in (system.calibration or ()):
-        agreement = _agreement(system, speech, len(earlier))
-        if agreement.min() < _LEAST_AGREEMENT:
-            odd = takes[agreement.argmin()]
+        disagreement = _disagreement(system, speech, len(earlier))
+        if disagreement.max() > 0:
+            odd = takes[disagreement.argmax()]
             if heard[odd].snr < NOISY_SNR:
                 _refuse(heard, "too noisy", {odd: too_noisy(heard[odd])})
             text = "does not sound like the same phrase as the other takes"
             _refuse(heard, "other phrase", {odd: text})
 
 
-def _agreement(system: System, takes: list[Speech], n_earlier: int) -> np.ndarray:
-    """Return the phrase evidence of each new take, tried on a model of some of the others."""
+def _disagreement(system: System, takes: list[Speech], n_earlier: int) -> np.ndarray:
+    """Try each new take on a model of some of the others; a positive result is another phrase."""
     new = np.arange(n_earlier, len(takes))
     others = {n: (takes[n + 1 :] + takes[:n])[:MOST_FOLLOWED_TAKES] for n in new.tolist()}
-    raw = system.engine.score(system.engine.enroll(others), new, takes, new)
-    return system.require_calibration()["phrase"].plain.deviates(raw.evidence["phrase"], {})
+    raw, tails = (
+        system.engine.score(system.engine.enroll(others), new, takes, new),
+        system.require_calibration(),
+    )
+    voice, phrase = (
+        tails[name].plain.deviates(raw.evidence[name], {}) for name in ("voice", "phrase")
+    )
+    if system.engine.fusion is not None:  # The voice's tail may be that of the fused score.
+        return _PLAINLY_LOW - phrase
+    return np.maximum(_PLAINLY_LOW - phrase, (_LOW_VOICE - voice) * (phrase < _DOUBTFUL))
+
+
+def _is_copy(first: Speech, second: Speech) -> bool:
+    """Compare by their frames, as the audio of an earlier take is gone."""
+    one, other = (unit_rows(np.asarray(own[0].frames, np.float32)) for own in (first, second))
+    # Frames with a large common part, such as bare cepstra, are alike in any two recordings.
+    is_centred = float(np.linalg.norm(one.mean(axis=0))) < 0.8
+    return are_copies(first[0], second[0]) or (
+        is_centred and warping_path(one, other)[0] > _COPY_SIMILARITY
+    )
 
 
 def _entries(system: System, heard: Sequence[Heard], keep_audio: bool) -> list[Entry]:
@@ -149,7 +172,7 @@ def extend_voiceprint(
     free, takes = (
         [own for own in entries if own["free_speech"] == wanted] for wanted in (True, False)
     )
-    takes += _entries(system, heard, voiceprint.has_audio)
+    takes += [own | {"added": True} for own in _entries(system, heard, voiceprint.has_audio)]
     n_anchors = min(_ANCHOR_TAKES, voiceprint.n_takes)
     n_recent = max(MOST_FOLLOWED_TAKES, voiceprint.n_takes) - n_anchors
     return join_entries(system.background, takes[:n_anchors] + takes[n_anchors:][-n_recent:] + free)
@@ -157,6 +180,8 @@ def extend_voiceprint(
 
 def upgrade_voiceprint(system: System, voiceprint: Voiceprint) -> Voiceprint:
     """Make a voiceprint again from the audio that it kept, unless it already fits the system."""
+    if not isinstance(voiceprint, Voiceprint):
+        raise VoiceprintError(f"Give a Voiceprint, not {type(voiceprint).__name__}.")
     if voiceprint.background == system.background:
         return voiceprint
     if not voiceprint.has_audio:
@@ -167,4 +192,6 @@ def upgrade_voiceprint(system: System, voiceprint: Voiceprint) -> Voiceprint:
     heard = hear(system.engine, audio_of(voiceprint))
     _check_usable(heard)
     pairs = zip(_entries(system, heard, keep_audio=False), entries_of(voiceprint), strict=True)
-    return join_entries(system.background, [new | {"audio": old["audio"]} for new, old in pairs])
+    return join_entries(
+        system.background, [old | {"utterances": new["utterances"]} for new, old in pairs]
+    )

@@ -6,7 +6,7 @@ import shutil
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from sklearn_tdsv._verifier.locks import replacement_lock
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
+_NOT_THE_OWNER = "Only its owner can bring it to the current format, as with `tdsv upgrade`"
 _MOST_REMEMBERED = 3000  # People whose voiceprints, and so their models, stay in memory.
 
 
@@ -55,12 +56,15 @@ class PeopleInFile:
     """The people of a file of the current format, each read when needed and as they are then."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._status = path, path.stat()
+        self.path, self._lock = path, threading.Lock()
         self._remembered: dict[str, Voiceprint] = {}
+        self._hold()
+
+    def _hold(self) -> None:
         # For when the file is deleted, as a temporary one is. It is read-only, so it can never
         # mistake another file's journal for its own.
-        self._kept, self._lock = connect(path, "ro"), threading.Lock()
-        weakref.finalize(self, self._kept.close)
+        self._status, self._kept = self.path.stat(), connect(self.path, "ro")
+        self._let_go = weakref.finalize(self, self._kept.close)
 
     def names(self) -> list[str]:
         """List who is enrolled."""
@@ -107,6 +111,11 @@ class PeopleInFile:
         if self.path.exists():
             with transaction(self.path) as tables:
                 yield tables
+            if not self.is_at(self.path):  # It was replaced, and the old one is out of date.
+                with single_threaded_blas(), self._lock, suppress(FileNotFoundError):
+                    let_go = self._let_go
+                    self._hold()
+                    let_go()
         else:
             with (
                 single_threaded_blas(),
@@ -116,11 +125,46 @@ class PeopleInFile:
                 yield tables
 
 
+class PeopleInOldFile:
+    """The people of a file of format 1, which is read again whenever it changes."""
+
+    def __init__(self, path: Path, people: PeopleInMemory, stamp: bytes) -> None:
+        self._path = path
+        self._last: tuple[People, bytes | None] = people, stamp
+
+    def _now(self) -> "People":
+        people, stamp = self._last
+        with suppress(FileNotFoundError):
+            if stamp is not None and _outer_stamp(self._path.stat()) != stamp:
+                people = open_file(self._path).people
+                self._last = people, None  # Those follow the file by themselves.
+        return people
+
+    def names(self) -> list[str]:
+        """List who is enrolled."""
+        return self._now().names()
+
+    def seal(self, name: str) -> bytes | None:
+        """Tell which voiceprint a person has."""
+        return self._now().seal(name)
+
+    def fetch(self, names: Iterable[str]) -> dict[str, Voiceprint]:
+        """Return those of the named who are enrolled."""
+        return self._now().fetch(names)
+
+    def everybody(self) -> AbstractContextManager[Iterable[tuple[str, Voiceprint]]]:
+        """Yield all the names with their voiceprints."""
+        return self._now().everybody()
+
+
+People = PeopleInMemory | PeopleInFile | PeopleInOldFile
+
+
 class Opened(NamedTuple):
     """A file's header, its people, and a mark that any change to the file would alter."""
 
     header: bytes
-    people: PeopleInMemory | PeopleInFile
+    people: People
     stamp: bytes
 
 
@@ -141,7 +185,7 @@ def open_file(path: Path) -> Opened:
     with suppress(NotADatabaseError):
         return _open_current(path)
     if old := _read_old(path):
-        return Opened(old[0].data, PeopleInMemory(old[1]), old[2])
+        return Opened(old[0].data, PeopleInOldFile(path, PeopleInMemory(old[1]), old[2]), old[2])
     return _open_current(path)
 
 
@@ -177,7 +221,10 @@ def _replace(path: Path, header: Header, people: Iterable[tuple[str, Voiceprint]
         if path.exists():
             old, new = path.stat(), partial_file.stat()
             if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
-                os.chown(partial_file, old.st_uid, old.st_gid)
+                try:
+                    os.chown(partial_file, old.st_uid, old.st_gid)
+                except PermissionError:
+                    raise PermissionError(errno.EPERM, _NOT_THE_OWNER) from None
             shutil.copystat(path, partial_file)  # The mode, and on Linux the access control list.
             partial_file.touch()
         # SQLite would play a journal of an earlier file of this name back into the new one.
@@ -260,6 +307,11 @@ def convert_file(
     path: Path, header: Header, convert: Callable[[str, Voiceprint], Voiceprint]
 ) -> None:
     """Give a file another header and each person another voiceprint, or do nothing at all."""
+    _check_writable(path)
+    with replacement_lock(path):
+        if not _is_current(path, NotADatabaseError) and (old := _read_old(path)):
+            _replace(path, header, [(name, convert(name, own)) for name, own in old[1].items()])
+            return
     with _changing(path) as tables:
         for name in tables.names():
             tables.put(name, convert(name, tables.voiceprint(name)))

@@ -13,6 +13,7 @@ from sklearn_tdsv._verifier.errors import ConflictError
 from sklearn_tdsv._verifier.header import Header
 from sklearn_tdsv._verifier.model_file import (
     Change,
+    People,
     PeopleInFile,
     PeopleInMemory,
     write_changes,
@@ -40,9 +41,9 @@ def _nobody(name: str) -> ValueError:
 class Roster:
     """People by name. Changes and saves take `lock`; readers need none."""
 
-    def __init__(self, stored: PeopleInMemory | PeopleInFile | None = None) -> None:
+    def __init__(self, stored: People | None = None) -> None:
         self.lock = threading.RLock()
-        self._stored = PeopleInMemory() if stored is None else stored
+        self._stored: People = PeopleInMemory() if stored is None else stored
         self._changes: dict[str, Change] = {}
         self._home: Home | None = None
         self._stamps: dict[Path, bytes] = {}  # Of each file, when it was last read or written.
@@ -102,11 +103,7 @@ class Roster:
     def put(self, name: str, seal_before: bytes | None, after: Voiceprint | None) -> None:
         """Change one person; the caller has held the lock since reading `seal_before`."""
         earlier = self._changes.get(name)
-        change = Change(earlier.seal_before if earlier else seal_before, after)
-        if change == (None, None):  # Enrolled and removed again.
-            del self._changes[name]
-        else:
-            self._changes[name] = change
+        self._changes[name] = Change(earlier.seal_before if earlier else seal_before, after)
 
     def remove(self, name: str) -> None:
         """Remove a person who must be enrolled."""

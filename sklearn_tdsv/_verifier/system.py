@@ -20,7 +20,7 @@ from sklearn_tdsv._verifier.calibration import Calibration, calibrated
 from sklearn_tdsv._verifier.errors import VoiceprintError
 from sklearn_tdsv._verifier.known_phrases import NO_PHRASES, KnownPhrases, novelty
 from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
-from sklearn_tdsv._verifier.voiceprint import Voiceprint, speech_of
+from sklearn_tdsv._verifier.voiceprint import Voiceprint, growth, speech_of
 
 _PLAIN = (str, int, float, tuple, type(None))
 
@@ -120,8 +120,14 @@ class System:
                 isinstance(new, _PLAIN) and isinstance(old, _PLAIN) and new == old
             ):
                 changed = f"{name} of its {type(estimator).__name__}"
+                # `calibrate` replaces the voice's tail, and keeps how the conditions shift it.
+                base = self.base_calibration and {"voice": self.base_calibration["voice"]}
                 return System(
-                    self.engine, self.background, self.known_phrases, changed_parameter=changed
+                    self.engine,
+                    self.background,
+                    self.known_phrases,
+                    base,
+                    changed_parameter=changed,
                 )
         return self
 
@@ -148,6 +154,7 @@ class System:
             for n, voiceprint in enumerate(missing):
                 models = tuple(getattr(scorer, "models_", {}).get(n) for scorer in scorers)
                 conditions = enrollment_conditions(speech[n], self.known_phrases)
+                conditions["growth"] = growth(voiceprint)
                 found[voiceprint] = self._people[voiceprint] = Person(models, conditions)
         return [found[own] for own in voiceprints]
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.fft
 import soxr
 
-from sklearn_tdsv._audio.decoding import decode, map_recordings
+from sklearn_tdsv._audio.decoding import MIN_SECONDS, decode, map_recordings
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._template.network import predict, shipped_networks
 from sklearn_tdsv._template.trajectories import Analyser
@@ -47,6 +47,9 @@ class TakeReport:
 
     def __bool__(self) -> bool:
         return not self.problems
+
+
+TOO_BRIEF = TakeReport(("too short",), "The recording is too short.", 0.0, np.inf)
 
 
 class Sound(NamedTuple):
@@ -111,6 +114,12 @@ def find_problems(heard: Heard, sound: Sound, least_snr: float = _LEAST_SNR) -> 
 def too_noisy(heard: Heard) -> str:
     """Word the complaint about noise."""
     return f"is too noisy: its loud speech is only {heard.snr:.0f} dB above the noise"
+
+
+def is_too_brief_to_hear(recording: Recording) -> bool:
+    """Tell whether a front end would refuse it, as when a button is only tapped."""
+    [(samples, rate)] = map_recordings(decode, [recording], 1)
+    return len(samples) < MIN_SECONDS * rate
 
 
 def report_on(heard: Heard) -> TakeReport:

@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
@@ -47,7 +48,12 @@ from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.policy import Decision, Evidence, decide, pick_one, threshold_for
 from sklearn_tdsv._verifier.roster import Home, Roster
 from sklearn_tdsv._verifier.system import System, name_background
-from sklearn_tdsv._verifier.take_checks import TakeReport, report_on
+from sklearn_tdsv._verifier.take_checks import (
+    TOO_BRIEF,
+    TakeReport,
+    is_too_brief_to_hear,
+    report_on,
+)
 from sklearn_tdsv._verifier.training import calibrate_system, fit_system
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
@@ -212,6 +218,10 @@ class PassphraseVerifier(BaseEstimator):
         seed = check_random_state(self.random_state).randint(2**31)
         engine = make_engine(random_state=seed) if self.engine is None else self.engine
         audio = {name: own for name in ("sample_rate", "band") if (own := getattr(self, name))}
+        if audio and isinstance(parse_engine(engine).chains[0].analysis[-1], FrozenEstimator):
+            raise ValueError(
+                f"{' and '.join(audio)} cannot change a front end that is already fitted."
+            )
         engine = parse_engine(with_settings(engine, audio) if audio else engine)
         prior = self.pretrained().system_.calibration if self.engine is None else None
         with default_jobs(self.n_jobs):
@@ -232,8 +242,12 @@ class PassphraseVerifier(BaseEstimator):
         -------
         TakeReport
         """
+        recordings = _with_free_speech([audio], ())
         with self._working():
-            return report_on(hear(self._system().engine, _with_free_speech([audio], ()))[0])
+            if is_too_brief_to_hear(recordings[0]):
+                return TOO_BRIEF
+            self._start_fitted_engine(recordings)
+            return report_on(hear(self._system().engine, recordings)[0])
 
     def make_voiceprint(
         self,
@@ -313,6 +327,8 @@ class PassphraseVerifier(BaseEstimator):
         """
         name = canonical_name(name)
         if isinstance(takes, Voiceprint):
+            if free_speech or keep_audio:
+                raise ValueError("free_speech and keep_audio cannot change a finished voiceprint.")
             self._system().people([voiceprint := takes])
         else:
             voiceprint = self.make_voiceprint(
@@ -407,6 +423,7 @@ class PassphraseVerifier(BaseEstimator):
         """Give a model file this verifier's engine and threshold, and `upgrade` everybody in it.
 
         If anybody cannot be moved, the file stays as it is. This verifier's people are not copied.
+        The file is locked throughout, so stop whatever else uses it.
 
         Parameters
         ----------
@@ -440,6 +457,8 @@ class PassphraseVerifier(BaseEstimator):
         check_is_fitted(self)
         with self._working():
             self.roster_.remove(canonical_name(name))
+            model = self.system_.engine.models[0]  # `scorer_` may have left everybody in it.
+            model.__dict__ = model.with_models({}).__dict__
         return self
 
     def verify(self, name: str | Voiceprint, audio: Any, free_speech: Any = None) -> Decision:

@@ -5,6 +5,7 @@ be added to it in any engine, and it outlives changes to how speech is scored.
 """
 
 import io
+import math
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -25,7 +26,8 @@ _MAGIC = b"TDSVoice"
 _LEVELS = 255
 _HIGHEST_KEPT_RATE = 48_000
 
-# A stored recording: {"free_speech": bool, "utterances": [...], "audio": {...} or None}.
+# A stored recording: {"free_speech": bool, "utterances": [...], "audio": {...} or None}. It
+# may be marked "added" by `add_takes`, or "unchecked" if it comes from a file of format 1.
 Entry = dict[str, Any]
 
 
@@ -181,6 +183,12 @@ def repeat_takes(voiceprint: Voiceprint, times: int) -> Voiceprint:
     """Return a voiceprint that holds each take several times."""
     takes = [own for own in voiceprint._entries if not own["free_speech"]]
     return join_entries(voiceprint.background, takes * (times - 1) + voiceprint._entries)
+
+
+def growth(voiceprint: Voiceprint) -> float:
+    """Return the log of how many times `add_takes` has multiplied the takes."""
+    n_added = sum(bool(own.get("added")) for own in voiceprint._entries)
+    return math.log(voiceprint.n_takes / max(voiceprint.n_takes - n_added, 1))
 
 
 def may_be_noise(voiceprint: Voiceprint) -> bool:

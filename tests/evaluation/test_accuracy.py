@@ -96,6 +96,15 @@ def test_every_word_counts(corpora):
     assert error_table(protocol.kinds, words)["wrong_phrase"]["eer"] <= 0.08
 
 
+def test_a_take_of_another_word_is_refused(corpora):
+    verifier, n_enrolled = PassphraseVerifier.pretrained(), 0
+    models = list(datasets.load_protocol(corpora / "fsdd/three").models.values())
+    for own, other in zip(models, models[18:] + models[:18], strict=True):  # Three digits on.
+        with suppress(EnrollmentError):
+            n_enrolled += bool(verifier.make_voiceprint([*own[:2], other[0]]))
+    assert n_enrolled <= 6
+
+
 def test_noises_do_not_enroll(corpora):
     verifier, n_enrolled = PassphraseVerifier.pretrained(), 0
     for path in (corpora / "sounds/noises").iterdir():

@@ -156,6 +156,19 @@ def test_a_stock_class_that_is_not_safe_to_read_must_be_trusted(ubm, made, other
     )
 
 
+def test_a_fitted_trial_pipeline_is_never_silently_misread(ubm, made, others):
+    data, labels = (
+        (others.audio, others.speakers, others.phrases),
+        np.where(made[1], "genuine", "impostor"),
+    )
+    with pytest.raises(ValueError, match="text labels"):
+        PassphraseVerifier(engine=trial_system(ubm, SVC()).fit(made[0], labels)).fit(*data)
+    with pytest.raises(ValueError, match="sample_rate cannot change"):
+        PassphraseVerifier(engine=trial_system(ubm, SVC()).fit(*made[:2]), sample_rate=8000).fit(
+            *data
+        )
+
+
 def test_a_normalised_model(deployed, front_end, ubm):
     cohort = front_end.transform(tdsv.datasets.make_passphrases(20, 2, 1, random_state=5).audio)
     model = tdsv.ScoreNormalizer(tdsv.SCHMMPassphraseScorer(ubm=ubm), cohort, "s")

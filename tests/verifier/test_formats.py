@@ -19,8 +19,8 @@ from sklearn_tdsv._verifier import format1
 HASHES = {
     "version1.tdsv": "2d8618a8db4382f821215b3a4f579ec4f51b1a5bfc1c8a25e45c550f9fa17edb",
     "version1.voiceprint": "4a504935adf27d0dfa664a0163600d7a6e1fe3295fe96343b6cdb328a0ae908d",
-    "version2-mporas.tdsv": "67a8b4b8ee6124369a4e0b2163438e8aade6fe8c0349549d8ef4463ddb47add0",
-    "version2.tdsv": "92471f6f0124249e2a4f9cb83a25015befe4b02205ed4d33114d8617732ec4cc",
+    "version2-mporas.tdsv": "e553723e951d75fc7010883d3cea8f9a929197541160f9fe770c15e3af173ab1",
+    "version2.tdsv": "8e8ffd733a51bcae01378db52a10e083068818c96aef793aff5840bd924f0fef",
 }
 
 
@@ -136,3 +136,8 @@ def test_the_size_limit_of_format_1(old_file, monkeypatch):
     monkeypatch.setattr(format1, "MAX_BYTES", old_file.stat().st_size // 2)
     with pytest.raises(ModelFileError, match="limit"):
         PassphraseVerifier.load(old_file)
+
+
+def test_a_failed_upgrade_leaves_format_1_as_it_was(old_file, tdsv):
+    before = old_file.read_bytes()
+    assert tdsv("upgrade", old_file, "--pretrained")[0] == 2 and old_file.read_bytes() == before

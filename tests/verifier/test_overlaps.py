@@ -120,15 +120,27 @@ def test_a_stale_verifier_never_brings_back_a_removed_person(verifier, saved, vo
     assert load(saved).names_ == ["bob", "carol"]
 
 
+@pytest.mark.parametrize("name", ["version1.tdsv", "version2.tdsv"])
+def test_a_removal_is_seen_after_the_file_was_replaced_and_then_moved(data_folder, tmp_path, name):
+    stale = load(path := shutil.copy(data_folder / name, tmp_path / "voices.tdsv"))
+    shutil.copy(path, tmp_path / "copy").replace(path)
+    load(path).remove("alice").save(path)
+    assert stale.names_ == ["bob"]
+    path.rename(tmp_path / "moved")
+    assert stale.names_ == ["bob"]
+
+
 def test_two_changes_to_one_name_or_to_the_rate_conflict(saved, takes_of):
-    first, second = load(saved), load(saved)
+    first, second, third = (load(saved) for _ in range(3))
     second.enroll("carol", takes_of(3)[:3])
     first.enroll("carol", takes_of(2)[:3]).set_params(false_accept_rate=0.005).save(saved)
     with pytest.raises(ConflictError, match="'carol'"):
         second.save(saved)
-    second.remove("carol").remove("bob").save(saved)
+    with pytest.raises(ConflictError, match="'carol'"):
+        second.remove("carol").save(saved)
+    third.remove("bob").save(saved)
     with pytest.raises(ConflictError, match="settings"):
-        second.set_params(false_accept_rate=0.05).save(saved)
+        third.set_params(false_accept_rate=0.05).save(saved)
     assert load(saved).false_accept_rate == 0.005 and load(saved).verify("carol", takes_of(2)[3])
 
 

@@ -118,6 +118,7 @@ def test_enrollment_refusals_change_nothing(verifier, takes_of):
         assert (error.value.code, error.value.position) == (code, len(bad) - 1)
         report = verifier.check_take(bad[-1])
         assert bool(report) if code in ("copy", "other phrase") else code in report.problems
+    assert verifier.check_take((samples[:80], RATE)).problems == ("too short",)
     with pytest.raises(EnrollmentError, match="Free speech 1 holds no speech"):
         verifier.enroll("carol", takes[:3], [(NOT_SPEECH["gusts"], RATE)])
     with pytest.raises(EnrollmentError, match="'bob' is already enrolled"):

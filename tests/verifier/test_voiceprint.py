@@ -40,8 +40,9 @@ def test_a_voiceprint_goes_wherever_a_name_does(verifier, takes_of):
     scores = verifier.score_trials([attempt] * 3, [made, "alice", "bob"])
     assert scores[0] == scores[1] > scores[2]
     assert fresh.enroll("anna", made).identify(attempt) == "anna"
-    with pytest.raises(ValueError, match=r"Voiceprint\.from_bytes"):
-        fresh.verify(made.to_bytes(), attempt)
+    for act in (fresh.verify, fresh.add_takes):
+        with pytest.raises(ValueError, match=r"^.{,80}Voiceprint\.from_bytes\.$"):
+            act(made.to_bytes(), attempt)
 
 
 def test_it_holds_no_threshold(takes_of):
@@ -113,7 +114,8 @@ def test_other_things_are_refused():
 def test_kept_audio_moves_a_person_to_another_engine(verifier, other_verifier, takes_of):
     kept = verifier.make_voiceprint(takes_of(2)[:2], takes_of(2, None), keep_audio=True)
     moved = other_verifier.upgrade(verifier.add_takes(kept, takes_of(2)[2:3]))
-    enrolled = other_verifier.make_voiceprint(takes_of(2)[:3], takes_of(2, None))
+    enrolled = other_verifier.make_voiceprint(takes_of(2)[:2], takes_of(2, None))
+    enrolled = other_verifier.add_takes(enrolled, takes_of(2)[2:3])
     scores = other_verifier.score_trials(takes_of(2)[3:] * 2, [moved, enrolled])
     assert (
         moved.has_audio and moved.n_takes == 3 and scores[0] == pytest.approx(scores[1], abs=0.05)
@@ -140,14 +142,16 @@ def test_added_takes_are_bounded_and_the_first_three_stay(verifier):
     for take in audio[3:11]:
         followed = verifier.add_takes(followed, [take])
     assert first.n_takes == 3 and verifier.names_ == ["alice", "bob"]
-    assert followed == verifier.make_voiceprint([*audio[:3], *audio[8:11]])
+    verifier.enroll("a", followed).enroll("b", [*audio[:3], *audio[8:11]])
+    kept, expected = (verifier.scorer_.models_[name].takes.voice.vectors for name in "ab")
+    np.testing.assert_array_equal(kept, expected)
     assert verifier.verify(followed, audio[11])
 
 
 def test_added_takes_are_checked(verifier, takes_of):
     before = verifier.get_voiceprint("alice")
     refused = {
-        "copy": takes_of(0)[0],
+        "copy": (np.pad(takes_of(0)[0].source[0], (37, 0)), 8000),
         "other phrase": takes_of(0, 1)[0],
         "no speech": (np.zeros(8000), 8000),
     }
