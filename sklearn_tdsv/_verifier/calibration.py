@@ -19,8 +19,8 @@ _DEVIATES = -ndtri(_RATES)
 _LEAST_IN_TAIL = 5  # Scores beyond a quantile, for it to be read and not extrapolated.
 _LOWEST = -50.0
 _GUESS_CAP = 1.64
-# Added takes come from more sessions than any that a tail was fitted on, and impostors gain a little
-# from each. In deviates for each factor of e, as measured on telephone calls.
+# Added takes come from more sessions than any that a tail was fitted on, and impostors gain from
+# each. In deviates for each factor of e, as measured on telephone calls.
 _GROWTH_COST = 0.1
 # A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
 WRONG_PHRASE_ALLOWANCE = 3
