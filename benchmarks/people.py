@@ -2,7 +2,7 @@
 
     python benchmarks/people.py [--people N]
 
-Everybody has the same short enrollment, so that 100,000 people take 2 GB of the temporary folder.
+Everybody has the same short enrollment, so that 100,000 people take 2.5 GB of the temporary folder.
 """
 
 import argparse
