@@ -44,7 +44,7 @@ class Tail(NamedTuple):
         found = self._along_quantiles(scores, conditions)
         if "novelty" not in self.shifts:
             return found
-        # Novelty is a guess, and wrong for one person in ten. It keeps an attempt out at any rate
+        # Novelty is a guess, and often wrong. It keeps an attempt out at any rate
         # up to 5%, but does not rank the owner of a known phrase among the average impostors.
         if_known = self._along_quantiles(scores, {**conditions, "novelty": np.zeros(1)})
         capped = _GUESS_CAP - np.logaddexp(0, 20 * (_GUESS_CAP - if_known)) / 20  # A soft minimum.

@@ -95,6 +95,14 @@ def _for_new_speakers(tail: Tail, n_speakers: int, typical: Tail | None) -> Tail
     return Tail(tail.quantiles + rise, tail.shifts | {"novelty": novelty})
 
 
+def _joint_after(voice: Tail, before: Calibration) -> Tail:
+    """With no trial of two utterances, let both rise as far as the first one did."""
+    risen, joint = max(voice.quantiles[1] - before["voice"].quantiles[1], 0), before["joint"]
+    return joint._replace(
+        quantiles=joint.quantiles + 2 * risen * joint.spread / before["voice"].spread
+    )
+
+
 def _with_known_tails(engine: Engine, found: Mapping[str, Tail | None]) -> Calibration:
     known = engine.known_tails
     tails = {name: Tail(own, {}) for name, own in known.items()}
@@ -149,8 +157,10 @@ def fit_system(
         tails = list(filter(None, (_background_tail(name, own) for own in rounds)))
         typical = (pretrained or {}).get(f"typical {name}")
         found[name] = _for_new_speakers(_strictest(tails), n_speakers, typical) if tails else None
-    if pretrained and not found["voice"]:
-        found = {name: with_margin(pretrained[name], n_speakers) for name in ("voice", "joint")}
+    if pretrained:
+        strict = {name: with_margin(pretrained[name], n_speakers) for name in ("voice", "joint")}
+        found["voice"] = voice = found["voice"] or strict["voice"]
+        found["joint"] = found["joint"] or _joint_after(voice, strict)
     calibration, plain = _with_known_tails(fitted, found), rounds[0].get("plain")
     system = System(fitted, name_background(fitted), known)
     if not {"voice", *(plain.raw.evidence if plain else ())} - {"joint"} <= set(calibration):
@@ -184,12 +194,12 @@ def calibrate_system(
         raise ValueError("No attempt holds speech.")
     if trials.second_of is not None:
         system.check_second_utterance(people)
-    # A repeated trial counts once.
-    columns = [own for own in trials[1:] if own is not None]
-    rows = np.unique(np.column_stack(columns), axis=0, return_index=True)[1]
-    rows = rows[trials.spoken[rows]]
-    trials, kinds = trials.take(rows), kinds[rows]
+    trials, kinds = trials.take(trials.spoken), kinds[trials.spoken]
     raw = system.raw_scores(people, trials)[0]
+    # A repeated trial counts once, even if its recording was copied.
+    scores = np.nan_to_num(np.column_stack([raw.parts, *raw.evidence.values()]))
+    firsts = np.unique(scores, axis=0, return_index=True)[1]
+    kinds = np.where(np.isin(np.arange(len(kinds)), firsts), kinds, "")
     found = {name: tail_of(name, raw, kinds) for name in raw.evidence}
     for name in found:
         if not found[name] and (name == "voice" or name not in base | system.engine.known_tails):
@@ -216,9 +226,6 @@ def calibrate_system(
                 shifts["takes"] = shift_between(own, raised, np.log(_MORE_TAKES))
             tails[name] = Tail(own.quantiles, shifts, origins)
     if "joint" in base and not found.get("joint"):
-        # The trials have no second utterance, so let both rise as far as the first one did.
-        risen = max(tails["voice"].quantiles[1] - base["voice"].quantiles[1], 0)
-        shift = 2 * risen * base["joint"].spread / base["voice"].spread
-        tails["joint"] = base["joint"]._replace(quantiles=base["joint"].quantiles + shift)
+        tails["joint"] = _joint_after(tails["voice"], base)
     calibration = _with_known_tails(system.engine, tails)
     return replace(system, calibration=calibration, changed_parameter="")

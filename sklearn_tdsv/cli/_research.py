@@ -268,7 +268,7 @@ def demo(context: click.Context) -> None:
         )
         for system in (*PAPER_SYSTEMS, "default"):
             click.echo()
-            context.invoke(evaluate, folder=Path(folder), system=system)
+            context.invoke(evaluate, folder=Path(folder), system=system, settings={})
 
 
 COMMANDS = [evaluate, metrics, protocol, demo]

@@ -190,6 +190,16 @@ def test_fitting_without_labels_is_stricter_and_never_drops_speakers(voices, tak
         labelled.fit(data.audio, data.speakers)
 
 
+def test_a_background_of_one_phrase_still_scores_second_utterances(takes_of):
+    data = make_passphrases(n_speakers=24, n_phrases=1, n_sessions=2, random_state=3)
+    verifier = PassphraseVerifier().fit(data.audio, data.speakers, data.phrases)
+    verifier.enroll("alice", takes_of(0)[:3], takes_of(0, None)[:1])
+    own, other = (
+        verifier.verify("alice", takes_of(who)[3], takes_of(who, None)[1]) for who in (0, 1)
+    )
+    assert own and not other
+
+
 def test_tails(rng):
     scores = rng.normal(0.3, 0.1, 200_000)
     tail = Tail(fit_quantiles("voice", scores), {"takes": np.full(3, 0.1)}, {"takes": 1})
@@ -264,7 +274,9 @@ def test_saying_the_phrase_twice_gains_nothing(verifier, takes_of):
 
 def test_slips_are_refused(verifier, takes_of, tmp_path):
     with pytest.raises(ValueError, match="distinct impostor_known trials, not 1"):
-        verifier.calibrate(takes_of(1)[:1] * 60, ["alice"] * 60, [False] * 60)
+        verifier.calibrate(
+            [copy.deepcopy(takes_of(1)[0]) for _ in range(60)], ["alice"] * 60, [False] * 60
+        )
     with pytest.raises(AudioError, match=r"first\.wav.*second\.wav"):
         verifier.verify("alice", "first.wav", "second.wav")
     with pytest.raises(AudioError, match="rate first"):
