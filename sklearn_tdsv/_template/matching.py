@@ -142,7 +142,7 @@ def make_template(speech: Sequence[EmbeddedUtterance]) -> Template:
 
 
 def _median(values: np.ndarray) -> np.ndarray:
-    """Take it along the second axis, in a tenth of NumPy's time for a few values."""
+    """Take it along the second axis, without the overhead that `np.median` has for a few values."""
     ordered, count = np.sort(values, axis=1), values.shape[1]
     return (ordered[:, count // 2] + ordered[:, (count - 1) // 2]) / 2
 

@@ -1,6 +1,7 @@
 """Read a caller's attempts and claims as trials, and find their evidence."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,7 +54,13 @@ def make_claims(
 def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech: Any) -> Claims:
     """Find the people claimed, and hear each distinct recording once."""
     claims = as_items(claims, "claims")
-    claims = [own if isinstance(own, Voiceprint) else canonical_name(own) for own in claims]
+    spell = cache(canonical_name)  # A long list of trials names each person many times.
+    claims = [
+        own
+        if isinstance(own, Voiceprint)
+        else (spell if isinstance(own, str) else canonical_name)(own)
+        for own in claims
+    ]
     number_of = {claim: n for n, claim in enumerate(dict.fromkeys(claims))}
     enrolled = roster.require([own for own in number_of if isinstance(own, str)])
     voiceprints = [enrolled.get(own, own) for own in number_of]

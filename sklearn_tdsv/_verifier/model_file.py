@@ -23,6 +23,8 @@ _SQLITE_MAGIC = b"SQLite format 3\0"
 _NOT_THE_OWNER = "Only its owner can bring it to the current format, as with `tdsv upgrade`"
 _MOST_REMEMBERED = 3000  # People whose voiceprints, and so their models, stay in memory.
 
+_Contents = tuple[Header, dict[str, Voiceprint]]
+
 
 class Change(NamedTuple):
     """A person's voiceprint as it was last seen, and as it shall be. None is not enrolled."""
@@ -267,14 +269,21 @@ def write_whole(
         return tables.fill(header, people)
 
 
-@contextmanager
-def _changing(path: Path) -> Iterator[Tables]:
-    """Start to change an existing file, which first becomes one of the current format."""
+def _migrate(path: Path, change: Callable[[_Contents], _Contents] = lambda old: old) -> bool:
+    """Replace a file of format 1 by one of the current format; tell whether it was one."""
     _check_writable(path)
     if not _is_current(path, NotADatabaseError):
         with replacement_lock(path):
             if not _is_current(path, NotADatabaseError) and (old := _read_old(path)):
-                _replace(path, old[0], old[1].items())
+                header, people = change(old[:2])
+                _replace(path, header, people.items())
+                return True
+    return False
+
+
+@contextmanager
+def _changing(path: Path) -> Iterator[Tables]:
+    """Start to change a file that `_migrate` has seen."""
     with transaction(path, "write") as tables:
         _partial_of(path).unlink(missing_ok=True)  # A killed process may have left people in it.
         yield tables
@@ -288,6 +297,7 @@ def write_changes(
     header: Header | None,
 ) -> tuple[bytes, bytes]:
     """Change some people, and a `header` that had this `revision`; return the old and new stamp."""
+    _migrate(path)
     with _changing(path) as tables:
         if tables.value("background") != background:
             raise _conflict(path, "its background was replaced")
@@ -307,11 +317,10 @@ def convert_file(
     path: Path, header: Header, convert: Callable[[str, Voiceprint], Voiceprint]
 ) -> None:
     """Give a file another header and each person another voiceprint, or do nothing at all."""
-    _check_writable(path)
-    with replacement_lock(path):
-        if not _is_current(path, NotADatabaseError) and (old := _read_old(path)):
-            _replace(path, header, [(name, convert(name, own)) for name, own in old[1].items()])
-            return
+    if _migrate(
+        path, lambda old: (header, {name: convert(name, own) for name, own in old[1].items()})
+    ):
+        return
     with _changing(path) as tables:
         for name in tables.names():
             tables.put(name, convert(name, tables.voiceprint(name)))

@@ -11,9 +11,7 @@ def canonical_name(name: Any) -> str:
     if (
         not isinstance(name, str)
         or not name.strip()
-        or not (
-            name.isprintable() or all(unicodedata.category(c) not in ("Cc", "Cs") for c in name)
-        )
+        or any(unicodedata.category(c) in ("Cc", "Cs") for c in name)
     ):
         raise ValueError(
             f"A name must be text that is not blank and has no control characters, "
