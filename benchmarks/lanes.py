@@ -9,16 +9,13 @@ from collections.abc import Iterator
 
 import numpy as np
 from common import machine, print_table
-from numba import float32
 from speed import duration, race, speech, ubms
 from threadpoolctl import threadpool_limits
 
-from sklearn_tdsv._base.elementary import exp, log
+from sklearn_tdsv._base.elementary import log
 from sklearn_tdsv._base.jit import kernel
-from sklearn_tdsv._gmm import mixture_kernels, scoring_kernels, viterbi_kernels
+from sklearn_tdsv._gmm import scoring_kernels, viterbi_kernels
 from sklearn_tdsv._gmm.lanes import WIDTH, padded
-
-BLOCK = mixture_kernels.BLOCK
 
 
 @kernel
@@ -30,32 +27,6 @@ def plain_viterbi(emissions: np.ndarray, n_states: int, lattice: np.ndarray) -> 
         for s in range(emissions.shape[1]):
             out[s] = (stay[s] if stay[s] > advance[s] else advance[s]) + row[s]
     return lattice[-1, n_states] / len(emissions)
-
-
-@kernel
-def plain_speaker_layer(expanded, components, log_posteriors, rows, shares, peaks, masses):
-    n_frames, n_top = components.shape
-    for t in range(n_frames):
-        frame = expanded[t]
-        for k in range(n_top):
-            row, summed = rows[components[t, k]], float32(0)
-            for d in range(len(row)):
-                summed += frame[d] * row[d]
-            shares[k, t] = log_posteriors[t, k] + summed
-    for t in range(n_frames):
-        peaks[t], masses[t] = shares[0, t], 0
-    for share in shares[1:]:
-        for t in range(n_frames):
-            peaks[t] = share[t] if share[t] > peaks[t] else peaks[t]
-    for k in range(n_top):
-        share = shares[k]
-        for t in range(n_frames):
-            share[t] = exp(share[t] - peaks[t])
-            masses[t] += share[t]
-    summed = 0.0
-    for t in range(n_frames):
-        summed += peaks[t] + log(masses[t])
-    return summed / n_frames
 
 
 @kernel
@@ -73,44 +44,7 @@ def plain_state_emissions(components, shares, masses, ratios, flat):
         flat[n] = log(flat[n])
 
 
-@kernel
-def plain_accumulate(frames, centre, exponents, sums, log_likelihood):
-    """Sum the statistics by a second matrix product."""
-    expanded = np.zeros((BLOCK, exponents.shape[1]), np.float32)
-    densities = np.empty((len(exponents), BLOCK), np.float32)
-    peaks, masses = np.empty(BLOCK, np.float32), np.empty(BLOCK, np.float32)
-    partial = np.empty(exponents.shape, np.float32)
-    for start in range(0, len(frames), BLOCK):
-        mixture_kernels.expand(frames[start : start + BLOCK], centre, expanded)
-        np.dot(exponents, expanded.T, densities)
-        peaks[:], masses[:] = -1e30, 0
-        for c in range(len(exponents)):
-            row = densities[c]
-            for t in range(BLOCK):
-                peaks[t] = row[t] if row[t] > peaks[t] else peaks[t]
-        for c in range(len(exponents)):
-            row = densities[c]
-            for t in range(BLOCK):
-                row[t] = exp(row[t] - peaks[t])
-                masses[t] += row[t]
-        for t in range(BLOCK):
-            log_likelihood[start + t] = peaks[t] + log(masses[t])
-            frame, scale = expanded[t], 1 / masses[t]
-            for d in range(len(frame)):
-                frame[d] *= scale
-        np.dot(densities, expanded, partial)
-        for c in range(len(exponents)):
-            total, part = sums[c], partial[c]
-            for d in range(len(part)):
-                total[d] += part[d]
-
-
 # Kernels inline their helpers, and Python cannot call those.
-@kernel
-def speaker_layer(expanded, components, log_posteriors, rows, shares, peaks, masses):
-    return scoring_kernels.speaker_layer(
-        expanded, components, log_posteriors, rows, shares, peaks, masses
-    )
 
 
 @kernel
@@ -124,32 +58,12 @@ def rows() -> Iterator[list[str]]:
         np.testing.assert_allclose(*results, rtol=2e-3, atol=0.02)
         return [work, *map(duration, times), f"{times[0] / times[1]:.2f}x"]
 
-    mixture, frames, rng = ubms()[0].mixture_, speech()[1][: 40 * BLOCK], np.random.default_rng(0)
-
-    def statistics(accumulate: object) -> np.ndarray:
-        sums = np.zeros((256, 128))
-        accumulate(frames, mixture.centre, mixture.exponents, sums, np.empty(len(frames), "f4"))
-        return sums[:, 0]
-
-    yield row(
-        f"E-step, {len(frames):,} frames",
-        lambda: statistics(plain_accumulate),
-        lambda: statistics(mixture_kernels.accumulate),
-    )
+    mixture, frames, rng = ubms()[0].mixture_, speech()[1], np.random.default_rng(0)
 
     n, stride = 1000, padded(20)
     top, posteriors = np.empty((n, 6), np.int32), np.empty((n, 6), "f4")
     mixture.fill_top(frames[:n], top, posteriors)
-    expanded, shares = np.zeros((n, padded(58)), "f4"), np.empty((6, n), "f4")
-    mixture_kernels.expand(frames[:n], mixture.centre, expanded)
-    corrections, masses = rng.normal(0, 0.05, (256, padded(58))).astype("f4"), np.empty(n, "f4")
-    layer = (expanded, top, posteriors, corrections, shares, np.empty(n, "f4"), masses)
-    yield row(
-        "A speaker's GMM, 1,000 frames",
-        lambda: plain_speaker_layer(*layer),
-        lambda: speaker_layer(*layer),
-    )
-
+    shares, masses = np.exp(posteriors).T.copy(), np.ones(n, "f4")
     states = (top, shares, masses, rng.uniform(0.1, 2, (256, stride)).astype("f4"))
     table, flat = np.empty((n, stride), "f4"), np.zeros(n * stride + WIDTH, "f4")
     yield row(

@@ -3,9 +3,13 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d, median_filter, minimum_filter1d
 
-from sklearn_tdsv._audio.kernels import keep_utterance
+from sklearn_tdsv._audio.kernels import (
+    keep_utterance,
+    running_maximum,
+    running_median,
+    spectral_change,
+)
 from sklearn_tdsv._audio.spectra import Framing
 
 _CLICK_SECONDS = 0.08  # A burst shorter than this is a click, unless it is near speech.
@@ -36,8 +40,8 @@ class Activity(NamedTuple):
     def is_steady(self) -> bool:
         """Whether the sound, digital silence aside, keeps one level."""
         # A running maximum hides the beating of mains hum against the frame rate.
-        envelope = maximum_filter1d(self.levels, 3)
-        return _low_level(envelope) > median_filter(envelope, 9).max() - _STEADY_DB
+        envelope = running_maximum(self.levels, 3)
+        return _low_level(envelope) > running_median(envelope, 9).max() - _STEADY_DB
 
 
 def signal_to_noise(activity: Activity, step_seconds: float) -> float:
@@ -51,6 +55,10 @@ def signal_to_noise(activity: Activity, step_seconds: float) -> float:
         return np.inf
     loud, noise = around[around > -_LOUD_DB], float(quiet.sum()) / len(quiet)
     return np.inf if noise > -_LOUD_DB else float(loud.sum()) / len(loud) - noise
+
+
+def _widened(marks: np.ndarray, size: int) -> np.ndarray:
+    return running_maximum(marks.astype(np.float32), size) > 0
 
 
 def _low_level(levels: np.ndarray) -> float:
@@ -73,21 +81,21 @@ def detect_speech(energies: np.ndarray, step_seconds: float, dynamic_range: floa
     """
     click_frames = max(1, round(_CLICK_SECONDS / step_seconds))
     levels = 10 * np.log10(np.maximum(energies, 1e-30))
-    medians = median_filter(levels, 3 * click_frames // 2 | 1)
+    medians = running_median(levels, 3 * click_frames // 2 | 1)
     levels, medians = levels - medians.max(), medians - medians.max()
     room_frames = 2 * round(_ROOM_SECONDS / step_seconds) + 1
-    highest = maximum_filter1d(medians, room_frames)
+    highest = running_maximum(medians, room_frames)
     around = levels[highest > -_ALWAYS_SPEECH_DB]
     noise, threshold = _low_level(around), -float(dynamic_range)
     # Noise stays at its level. In a tightly cut recording the lowest frames are fading speech.
     if np.count_nonzero(np.abs(around - noise) < _STEADY_DB / 2) * step_seconds >= _NEAR_SECONDS:
         threshold = max(threshold, min(0.75 * noise, -float(_ALWAYS_SPEECH_DB)))
     # No speech holds one low level for so long, whatever the noise elsewhere in the recording.
-    is_flat = (highest - minimum_filter1d(medians, room_frames) < _STEADY_DB) & (
+    is_flat = (highest + running_maximum(-medians, room_frames) < _STEADY_DB) & (
         highest < -_ALWAYS_SPEECH_DB
     )
     candidates = np.where(
-        maximum_filter1d(is_flat, room_frames),
+        _widened(is_flat, room_frames),
         np.float32(-_DIGITAL_SILENCE_DB - dynamic_range),
         levels,
     )
@@ -99,18 +107,13 @@ def detect_speech(energies: np.ndarray, step_seconds: float, dynamic_range: floa
     return Activity(levels, medians, is_speech, around, noise)
 
 
-def find_beeps(bands: np.ndarray) -> np.ndarray:
+def find_beeps(bands: np.ndarray, n_bands: int) -> np.ndarray:
     """Mark the frames, 10 ms apart, of any sound that is steadier than a voice can be.
 
     A prompt's beep is the same in every recording, so it would match whoever spoke after it.
     """
-    powers = bands / (bands.max() + np.float32(1e-30))
-    now, change = powers[2:], powers[2:] - powers[:-2]
-    is_still = np.zeros(len(bands), bool)
-    is_still[1:-1] = np.einsum("tb,tb->t", change, change) < _BEEP_CHANGE**2 * np.einsum(
-        "tb,tb->t", now, now
-    )
-    return maximum_filter1d(minimum_filter1d(is_still, 5), 15)
+    is_still = spectral_change(bands, n_bands) < _BEEP_CHANGE
+    return _widened(~_widened(~is_still, 5), 15)
 
 
 def find_pauses(activity: Activity, step_seconds: float, n_pauses: int) -> np.ndarray:
@@ -119,7 +122,8 @@ def find_pauses(activity: Activity, step_seconds: float, n_pauses: int) -> np.nd
     A boundary is the middle of a dip in level. Dips are ranked by their area, since the closure
     of a stop can be as deep as a pause but is shorter.
     """
-    from scipy.signal import find_peaks  # Slow to import, and seldom needed.
+    from scipy.ndimage import gaussian_filter1d  # Slow to import, and seldom needed.
+    from scipy.signal import find_peaks
 
     speech = np.flatnonzero(activity.is_speech)
     levels = np.maximum(activity.levels[speech[0] : speech[-1] + 1], activity.levels[speech].min())

@@ -71,3 +71,54 @@ def keep_utterance(
         if count >= least_frames and peak >= least_peak:
             for u in range(start, last + 1):
                 out[u] = levels[u] > threshold
+
+
+@kernel
+def running_maximum(values: np.ndarray, size: int) -> np.ndarray:
+    """Return the maximum over an odd number of values around each. SciPy's costs more to call."""
+    out = values.copy()
+    for lag in range(1, min(size // 2 + 1, len(values))):
+        later, earlier = values[lag:], out[:-lag]
+        for t in range(len(later)):
+            earlier[t] = later[t] if later[t] > earlier[t] else earlier[t]
+        earlier, later = values[:-lag], out[lag:]
+        for t in range(len(later)):
+            later[t] = earlier[t] if earlier[t] > later[t] else later[t]
+    return out
+
+
+@kernel
+def running_median(values: np.ndarray, size: int) -> np.ndarray:
+    """Return the median of an odd number of values around each, with both ends mirrored."""
+    n, out = len(values), values.copy()
+    mirrored = np.empty(n + size - 1, values.dtype)
+    for t in range(len(mirrored)):
+        at = (t - size // 2) % (2 * n)
+        mirrored[t] = values[min(at, 2 * n - 1 - at)]
+    # The median is the least value that more than half of the window does not exceed.
+    ranks = np.empty(n, np.int32)
+    out[:] = np.inf
+    for candidate in range(size):
+        own = mirrored[candidate:]
+        ranks[:] = 0
+        for other in range(size):
+            rival = mirrored[other:]
+            for t in range(n):
+                ranks[t] += rival[t] <= own[t]
+        for t in range(n):
+            out[t] = own[t] if ranks[t] > size // 2 and own[t] < out[t] else out[t]
+    return out
+
+
+@kernel
+def spectral_change(bands: np.ndarray, n_bands: int) -> np.ndarray:
+    """Return how far each frame's two neighbours differ, as a share of the later; 1 at the ends."""
+    out = np.ones(len(bands), np.float32)
+    for t in range(1, len(bands) - 1):
+        before, after, change, size = bands[t - 1], bands[t + 1], 0.0, 0.0
+        for b in range(n_bands):
+            change += (np.float64(after[b]) - before[b]) ** 2
+            size += np.float64(after[b]) ** 2
+        if size > 0:
+            out[t] = np.sqrt(change / size)
+    return out

@@ -1,5 +1,6 @@
 """GMM speaker models in the form that the scoring kernel takes: trained, stacked and scored."""
 
+import math
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from sklearn_tdsv._base.batches import offsets_of
 from sklearn_tdsv._base.packed import PackedUtterances
 from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._gmm import mixture
+from sklearn_tdsv._gmm.lanes import WIDTH
+from sklearn_tdsv._gmm.mixture_kernels import aligned_zeros
 from sklearn_tdsv._gmm.scoring_kernels import score_claims
 from sklearn_tdsv._gmm.ubm import find_top
 from sklearn_tdsv._gmm.ubm_utterances import UBMUtterances
@@ -64,7 +67,9 @@ class Bank(MutableMapping[Any, ModelArrays]):
     def _grow(self) -> None:
         capacity = len(self.arrays.corrections)
         more = max(self._n_expected - capacity, capacity // 2, 1)
-        grown = [np.zeros((capacity + more, *old.shape[1:]), old.dtype) for old in self.arrays]
+        shapes = [(capacity + more, *old.shape[1:]) for old in self.arrays]
+        grown = [aligned_zeros(1, math.prod(own)).reshape(own) for own in shapes[:2]]
+        grown.append(np.zeros(shapes[2], np.int64))
         for old, new in zip(self.arrays, grown, strict=True):
             new[:capacity] = old
         self.arrays = ModelArrays(*grown)
@@ -102,6 +107,7 @@ def score_task(
         claims,
         offsets_of(slots),
         *bank,
+        tuple(range(bank.corrections.shape[2] // WIDTH)),
         scores,
     )
     return scores

@@ -94,32 +94,6 @@ def shift_in(_typing: Any, before: Any, value: Any) -> Any:
     return _lanes(_lanes, _lanes), emit
 
 
-@intrinsic
-def total(_typing: Any, value: Any) -> Any:
-    """Add up the lanes."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        sums = args[0]
-        for step in (8, 4, 2, 1):
-            sums = builder.fadd(
-                sums, _shuffle(builder, sums, sums, [lane ^ step for lane in range(WIDTH)])
-            )
-        return builder.extract_element(sums, _INDEX(0))
-
-    return types.float32(_lanes), emit
-
-
-@intrinsic
-def above(_typing: Any, value: Any, limit: Any) -> Any:
-    """Return a bit for each lane, set where `value` exceeds `limit`."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        bits = builder.bitcast(builder.fcmp_ordered(">", *args), ir.IntType(WIDTH))
-        return builder.zext(bits, ir.IntType(64))
-
-    return types.uint64(_lanes, _lanes), emit
-
-
 def _lane_by_lane(instruction: Callable[[Any, Any, Any], Any]) -> Any:
     @intrinsic
     def apply(_typing: Any, left: Any, right: Any) -> Any:

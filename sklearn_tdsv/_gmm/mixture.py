@@ -10,8 +10,9 @@ import numpy as np
 
 from sklearn_tdsv._base.utterance import fingerprint
 from sklearn_tdsv._gmm.lanes import padded
-from sklearn_tdsv._gmm.mixture_kernels import BLOCK, SPAN, accumulate, expand, select_top
+from sklearn_tdsv._gmm.mixture_kernels import accumulate, expand, select_top
 
+_BLOCK = 512  # Frames whose densities are held at a time.
 _EMPTY = 1e-3  # A component that holds less than this much of one frame is started afresh.
 _MAP_VARIANCE_FLOOR = 0.01  # As a share of the prior's variance.
 
@@ -103,7 +104,7 @@ class Mixture:
             log_likelihood = np.empty(len(frames), np.float32)
         split = 1 + frames.shape[1]
         width = 2 * split - 1 if squares else split
-        totals = np.zeros((len(self.weights), -(-width // SPAN) * SPAN))
+        totals = np.zeros((len(self.weights), padded(width)))
         accumulate(frames, self.centre, self.exponents, totals, log_likelihood)
         summed = float(log_likelihood.sum(dtype=np.float64))
         return Statistics(totals[:, 0], totals[:, 1:split], totals[:, split:width], summed)
@@ -118,8 +119,8 @@ class Mixture:
         self, frames: np.ndarray, components: np.ndarray, log_posteriors: np.ndarray
     ) -> None:
         """Fill in each frame's best components, as many as the two arrays have columns."""
-        for start in range(0, len(frames), 2 * BLOCK):
-            rows = slice(start, start + 2 * BLOCK)
+        for start in range(0, len(frames), _BLOCK):
+            rows = slice(start, start + _BLOCK)
             select_top(self.log_densities(frames[rows]), components[rows], log_posteriors[rows])
 
 

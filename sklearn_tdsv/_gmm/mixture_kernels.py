@@ -7,14 +7,15 @@ vector (`exponents` holds the coefficients), and the sufficient statistics are i
 import numpy as np
 from numba import float32, int32
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import register_jitable
 
 from sklearn_tdsv._base.elementary import INT_MAX, bits_of, exp, largest, log
 from sklearn_tdsv._base.jit import helper, kernel
-from sklearn_tdsv._gmm.lanes import WIDTH, above, load, maximum, splat, store
+from sklearn_tdsv._gmm.lanes import WIDTH
 
-BLOCK = 256  # Frames at a time: their densities and the sums stay in the L2 cache.
-SPAN = 4 * WIDTH  # Sums kept in registers at a time; also frames to a 64-bit mask.
-_BLOCKS_PER_FLUSH = 8  # Float32 sums move to float64 this often.
+_SPAN = 64  # Frames at a time, one for each bit of a mask. Their densities stay in the cache.
+_SPANS_PER_FLUSH = 32  # Float32 sums move to float64 this often.
+_SMALL_PRODUCT = 950_000  # Multiplications. Up to a million, OpenBLAS does not copy its operands.
 _LEAST_POSTERIOR = 2e-6  # Most components lie below this for a frame, and add nothing to the sums.
 
 
@@ -32,7 +33,7 @@ def expand(frames: np.ndarray, centre: np.ndarray, out: np.ndarray) -> None:
                 squares[d] = linear[d] * linear[d]
 
 
-@helper
+@register_jitable
 def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
     """Return a float32 table whose vectors do not straddle cache lines."""
     spare = np.zeros(n_rows * n_columns + WIDTH, np.float32)
@@ -41,25 +42,25 @@ def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
 
 
 @helper
-def _add_frames(
-    rows: np.ndarray, first: int, posteriors: np.ndarray, chosen: int, sums: np.ndarray
-) -> None:
-    """Add to `sums` the rows whose bits are set in `chosen`, each times its posterior."""
-    width = len(sums)
-    for d in range(0, width, SPAN):
-        a, b = load(sums, d), load(sums, d + WIDTH)
-        c, e = load(sums, d + 2 * WIDTH), load(sums, d + 3 * WIDTH)
-        left = np.uint64(chosen)
-        while left:
-            t = first + np.int64(trailing_zeros(left))
-            left &= left - np.uint64(1)
-            share, at = splat(posteriors[np.uint64(t)]), t * width + d
-            a, b = a + share * load(rows, at), b + share * load(rows, at + WIDTH)
-            c, e = c + share * load(rows, at + 2 * WIDTH), e + share * load(rows, at + 3 * WIDTH)
-        store(sums, d, a)
-        store(sums, d + WIDTH, b)
-        store(sums, d + 2 * WIDTH, c)
-        store(sums, d + 3 * WIDTH, e)
+def _next_frame(chosen: int, shares: np.ndarray, rows: np.ndarray) -> tuple[int, float, np.ndarray]:
+    """Take the lowest bit off `chosen`; return the rest, and that frame's share (or 0) and row."""
+    t = trailing_zeros(chosen) % np.uint64(_SPAN)
+    return chosen & (chosen - np.uint64(1)), shares[t] if chosen else float32(0), rows[t]
+
+
+@helper
+def _add_frames(rows: np.ndarray, shares: np.ndarray, least: np.ndarray, sums: np.ndarray) -> None:
+    """Add to `sums` each row times its share, where that exceeds `least`; four rows to a pass."""
+    chosen = np.uint64(0)
+    for t in range(_SPAN):
+        chosen |= np.uint64(shares[t] > least[t]) << np.uint64(t)
+    while chosen:
+        chosen, a, first = _next_frame(chosen, shares, rows)
+        chosen, b, second = _next_frame(chosen, shares, rows)
+        chosen, c, third = _next_frame(chosen, shares, rows)
+        chosen, e, fourth = _next_frame(chosen, shares, rows)
+        for d in range(len(sums)):
+            sums[d] += a * first[d] + b * second[d] + c * third[d] + e * fourth[d]
 
 
 @kernel
@@ -70,47 +71,47 @@ def accumulate(
     sums: np.ndarray,
     log_likelihood: np.ndarray,
 ) -> None:
-    """Add posterior-weighted expanded frames to `sums`; fill each frame's `log_likelihood`.
-
-    The rows of `sums` are a multiple of `SPAN` long. Frames lie along the vectors throughout.
-    """
-    n_components, width = sums.shape
-    expanded, rows = aligned_zeros(BLOCK, exponents.shape[1]), aligned_zeros(BLOCK, width)
-    scratch = aligned_zeros(1, n_components * BLOCK)[0]
-    partial = aligned_zeros(n_components, width)
-    peaks, masses = np.zeros(BLOCK, np.float32), np.zeros(BLOCK, np.float32)
-    least = splat(float32(_LEAST_POSTERIOR))
-    for start in range(0, len(frames), BLOCK):
-        block = frames[start : start + BLOCK]
-        size = (len(block) + SPAN - 1) // SPAN * SPAN  # Stale rows fill up the last block.
-        expand(block, centre, expanded)
+    """Add posterior-weighted expanded frames to `sums`; fill each frame's `log_likelihood`."""
+    (n_components, width), n_features = sums.shape, frames.shape[1]
+    rows, columns = aligned_zeros(_SPAN, width), aligned_zeros(exponents.shape[1], _SPAN)
+    densities, partial = aligned_zeros(n_components, _SPAN), aligned_zeros(n_components, width)
+    by_frame = aligned_zeros(3, _SPAN)
+    peaks, masses, least = by_frame[0], by_frame[1], by_frame[2]
+    n_at_once = max(_SMALL_PRODUCT // columns.size, WIDTH)
+    columns[0] = 1
+    for start in range(0, len(frames), _SPAN):
+        block = frames[start : start + _SPAN]  # Stale rows fill up the last one.
         expand(block, centre, rows)
-        densities = scratch[: n_components * size].reshape((n_components, size))
-        np.dot(exponents, expanded[:size].T, densities)
-        for t in range(0, size, WIDTH):
-            best = load(densities, t)
-            for c in range(1, n_components):
-                best = maximum(best, load(densities, c * size + t))
-            store(peaks, t, best)
-            store(masses, t, splat(float32(0)))
+        for d in range(1, 1 + n_features):
+            linear, squares = columns[d], columns[d + n_features]
+            for t in range(_SPAN):
+                linear[t] = rows[t, d]
+            for t in range(_SPAN):
+                squares[t] = linear[t] * linear[t]
+        for c in range(0, n_components, n_at_once):
+            np.dot(exponents[c : c + n_at_once], columns, densities[c : c + n_at_once])
+        peaks[:], masses[:] = -np.inf, 0
         for c in range(n_components):
             row = densities[c]
-            for t in range(size):
+            for t in range(len(row)):
+                peaks[t] = row[t] if row[t] > peaks[t] else peaks[t]
+        for c in range(n_components):
+            row = densities[c]
+            for t in range(len(row)):
                 row[t] = exp(row[t] - peaks[t])
                 masses[t] += row[t]
         for t in range(len(block)):
             log_likelihood[start + t] = peaks[t] + log(masses[t])
-        for t in range(size):
-            masses[t] = 1 / masses[t] if t < len(block) else 0
-        for first in range(0, size, SPAN):
-            for c in range(n_components):
-                chosen = np.uint64(0)
-                for t in range(first, first + SPAN, WIDTH):
-                    posteriors = load(densities, c * size + t) * load(masses, t)
-                    store(densities, c * size + t, posteriors)
-                    chosen |= above(posteriors, least) << np.uint64(t - first)
-                _add_frames(rows, first, densities[c], chosen, partial[c])
-        if (start // BLOCK + 1) % _BLOCKS_PER_FLUSH == 0 or start + BLOCK >= len(frames):
+        # The rows are divided by the masses, as they are fewer numbers than the densities.
+        for t in range(len(block)):
+            row, scale = rows[t], 1 / masses[t]
+            for d in range(width):
+                row[d] *= scale
+        for t in range(_SPAN):
+            least[t] = masses[t] * float32(_LEAST_POSTERIOR if t < len(block) else np.inf)
+        for c in range(n_components):
+            _add_frames(rows, densities[c], least, partial[c])
+        if (start // _SPAN + 1) % _SPANS_PER_FLUSH == 0 or start + _SPAN >= len(frames):
             for c in range(n_components):
                 total, part = sums[c], partial[c]
                 for d in range(width):

@@ -9,8 +9,8 @@ from numba import float32
 
 from sklearn_tdsv._base.elementary import exp, log
 from sklearn_tdsv._base.jit import helper, kernel
-from sklearn_tdsv._gmm.lanes import WIDTH, load, splat, store, total
-from sklearn_tdsv._gmm.mixture_kernels import expand
+from sklearn_tdsv._gmm.lanes import WIDTH, load, splat, store
+from sklearn_tdsv._gmm.mixture_kernels import aligned_zeros, expand
 from sklearn_tdsv._gmm.viterbi_kernels import decode, lattice_size
 
 
@@ -20,20 +20,20 @@ def speaker_layer(
     components: np.ndarray,
     log_posteriors: np.ndarray,
     rows: np.ndarray,
+    vectors: tuple,
     shares: np.ndarray,
     peaks: np.ndarray,
     masses: np.ndarray,
 ) -> float:
     """Return Eq. 3 minus the UBM's; leave the speaker's posteriors as `shares` / `masses`."""
     n_frames, n_top = components.shape
-    width = rows.shape[1]
     for t in range(n_frames):
+        frame = expanded[t]
         for k in range(n_top):
-            row = components[t, k] * width
-            products = load(expanded, t * width) * load(rows, row)
-            for d in range(WIDTH, width, WIDTH):
-                products = products + load(expanded, t * width + d) * load(rows, row + d)
-            shares[k, t] = log_posteriors[t, k] + total(products)
+            row, products = rows[np.uint64(components[t, k])], float32(0)
+            for d in range(len(vectors) * WIDTH):
+                products += frame[d] * row[d]
+            shares[k, t] = log_posteriors[t, k] + products
     # Frames lie along the vectors from here on. The peak comes out before exp, or it overflows.
     for t in range(n_frames):
         peaks[t], masses[t] = shares[0, t], 0
@@ -88,6 +88,7 @@ def score_claims(
     corrections: np.ndarray,
     ratios: np.ndarray,
     state_cuts: np.ndarray,
+    vectors: tuple,
     out: np.ndarray,
 ) -> None:
     """Fill `out` with the LLR of the GMM and, if `ratios` has states, of the HMM, for each claim.
@@ -95,6 +96,8 @@ def score_claims(
     Utterance u owns the frames, sync `cuts` and claimed models between its offsets. By model,
     `ratios` is state weight over speaker weight, and a row of `state_cuts` is their number,
     then the cuts. A test with another number of cuts than the model is decoded freely.
+    `vectors` has an item for each `WIDTH` columns of `corrections`. A tuple's length is part of its
+    type, so the compiler knows how long a row is, and unrolls the loop over it.
     """
     width, stride = corrections.shape[2], ratios.shape[2]
     no_path = np.empty(0, np.int64)
@@ -102,18 +105,25 @@ def score_claims(
     for u in range(len(frame_offsets) - 1):
         start, n_frames = frame_offsets[u], frame_offsets[u + 1] - frame_offsets[u]
         top = components[start : start + n_frames]
-        expanded = np.zeros((n_frames, width), np.float32)
+        expanded = aligned_zeros(n_frames, width)
         expand(frames[start : start + n_frames], centre, expanded)
         shares = np.zeros((top.shape[1], n_frames), np.float32)
         peaks, masses = np.empty(n_frames, np.float32), np.empty(n_frames, np.float32)
-        emissions = np.zeros(n_frames * stride + WIDTH, np.float32)
+        emissions = aligned_zeros(1, n_frames * stride + WIDTH)[0]
         lattice = np.empty(lattice_size(n_frames, stride), np.float32)
         frame_cuts = cuts[cut_offsets[u] : cut_offsets[u + 1]]
         all_frames[1] = n_frames
         for claim in range(claim_offsets[u], claim_offsets[u + 1]):
             model = claims[claim]
             out[claim, 0] = speaker_layer(
-                expanded, top, log_posteriors[start:], corrections[model], shares, peaks, masses
+                expanded,
+                top,
+                log_posteriors[start:],
+                corrections[model],
+                vectors,
+                shares,
+                peaks,
+                masses,
             )
             if stride:
                 state_emissions(top, shares, masses, ratios[model], emissions)

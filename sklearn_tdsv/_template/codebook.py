@@ -6,7 +6,10 @@ single frames what S-norm does for scores, with no cohort recordings to keep.
 
 import numpy as np
 import scipy.sparse
+from numba import float32
 
+from sklearn_tdsv._base.elementary import exp
+from sklearn_tdsv._base.jit import kernel
 from sklearn_tdsv._template.spaces import unit_rows
 
 _SHARPNESS = 60  # Of the soft maximum over the codebook.
@@ -33,11 +36,17 @@ def train_codebook(vectors: np.ndarray, n_codes: int, rng: np.random.Generator) 
     return codes[sizes >= min(sizes.max(), _LEAST_FRAMES_PER_CODE // 2)]
 
 
+@kernel
 def commonness(vectors: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """Return the soft maximum of each vector's cosines to the codes."""
     result = np.empty(len(vectors), np.float32)
     for start in range(0, len(vectors), _BLOCK):
-        # Cosines lie in [-1, 1], so these exponentials fit float32.
-        powers = (vectors[start : start + _BLOCK] * np.float32(_SHARPNESS)) @ codes.T
-        result[start : start + _BLOCK] = np.log(np.exp(powers, out=powers).mean(axis=1))
-    return result / _SHARPNESS
+        block = vectors[start : start + _BLOCK]
+        cosines = np.empty((len(block), len(codes)), np.float32)
+        np.dot(block, codes.T, cosines)
+        for t in range(len(cosines)):
+            row, summed = cosines[t], float32(0)
+            for c in range(len(row)):
+                summed += exp(float32(_SHARPNESS) * row[c])  # Cosines keep this within float32.
+            result[start + t] = np.log(summed / len(row)) / _SHARPNESS
+    return result

@@ -27,6 +27,7 @@ _CLICK_DB = 20  # A loud frame this far above those around it.
 _FLOOR = 10 ** (-25 / 10)  # Added to every band, so that faint noise of any kind looks the same.
 _MEAN_REMOVED = 0.5  # The mean spectrum is the channel's and the speaker's in about equal parts.
 _LEAST_WEIGHT = 0.05
+_BANDS_ONLY = np.append(np.ones(_N_FILTERS, np.float32), np.float32(0))
 
 _lags = np.arange(-_REACH, _REACH + 1)
 # Level, slope, curvature and so on, under a Gaussian window.
@@ -76,13 +77,11 @@ class Analyser:
 
     def find_speech(self, energies: np.ndarray) -> SpeechFrames:
         """Choose frames from their `bank` energies; none if the sound never changes in level."""
-        is_beep = find_beeps(energies[:, :-1])
+        is_beep = find_beeps(energies, _N_FILTERS)
         activity = detect_speech(energies[:, -1] * ~is_beep, self.framing.window_step, _RANGE_DB)
         excess = activity.levels - activity.medians
         is_click = (excess > _CLICK_DB) & (activity.levels > -_CLICK_DB / 2)
-        is_voice = (
-            activity.is_speech & ~is_click & ~is_beep & (energies[:, :-1].max(axis=1) > 1e-30)
-        )
+        is_voice = activity.is_speech & ~is_click & ~is_beep & (energies @ _BANDS_ONLY > 1e-30)
         frames = np.flatnonzero(is_voice & (not activity.is_steady))
         kept = frames[::2]
         weights = np.clip(1 + activity.levels[kept] / _RANGE_DB, _LEAST_WEIGHT, 1)

@@ -12,7 +12,7 @@ from scipy.stats import norm
 
 from sklearn_tdsv._base import elementary
 from sklearn_tdsv._gmm.hmm import viterbi
-from sklearn_tdsv._gmm.lanes import load, total
+from sklearn_tdsv._gmm.lanes import load, store
 from sklearn_tdsv._gmm.mixture import Mixture
 
 seeds = st.integers(0, 2**31)
@@ -27,10 +27,11 @@ def test_exp_and_log_are_as_exact_as_float32(rng):
 
 
 def test_bounds_checking_covers_vector_loads():
-    add_up = njit(boundscheck=True)(lambda array, start: total(load(array, start)))
-    assert add_up(np.ones(20, "f4"), 4) == 16
+    move = njit(boundscheck=True)(lambda array, start: store(array, 0, load(array, start)))
+    move(values := np.arange(20, dtype="f4"), 4)
+    assert values[:16].tolist() == list(range(4, 20))
     with pytest.raises(IndexError):
-        add_up(np.ones(20, "f4"), 5)
+        move(values, 5)
 
 
 @given(seeds, st.integers(1, 600), st.integers(1, 70), st.integers(1, 70))
