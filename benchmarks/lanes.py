@@ -67,7 +67,7 @@ def rows() -> Iterator[list[str]]:
     states = (top, shares, masses, rng.uniform(0.1, 2, (256, stride)).astype("f4"))
     table, flat = np.empty((n, stride), "f4"), np.zeros(n * stride + WIDTH, "f4")
     yield row(
-        "Its 20 states",
+        "Emissions of 20 states, 1,000 frames",
         lambda: plain_state_emissions(*states, table.ravel()) or table.ravel(),
         lambda: state_emissions(*states, flat) or flat[:-WIDTH],
     )

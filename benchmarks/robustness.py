@@ -305,15 +305,15 @@ def added_takes() -> None:
         calls[row["speaker"], row["phrase"]].append(row["model"])
     take_of = {row["model"]: corpus("phone") / row["path"] for row in rows}
 
-    def row(n_added: int, least_calls: int) -> list[str]:
+    def row(n_added: int, confirmed: bool) -> list[str]:
         people, targets, n_refused = enrolled("phone"), [], 0
         followed = {}
-        for models in (models for models in calls.values() if len(models) >= least_calls):
+        for models in (models for models in calls.values() if len(models) >= 4):
             for model, tested in permutations(models, 2):
                 person = people[model]
                 for added in [other for other in models if other not in (model, tested)][:n_added]:
                     try:
-                        person = VERIFIER.add_takes(person, [take_of[added]])
+                        person = VERIFIER.add_takes(person, [take_of[added]], confirmed=confirmed)
                     except tdsv.EnrollmentError:
                         n_refused += 1
                 followed[model] = person
@@ -328,17 +328,16 @@ def added_takes() -> None:
             accepted(impostors),
             eer(np.array(targets), impostors),
         )
-        return [f"{least_calls} or more", str(n_added), *(f"{own:.1f}" for own in figures)]
+        return [f"{n_added}{', confirmed' * confirmed}", *(f"{own:.1f}" for own in figures)]
 
     header = [
-        "Calls",
         "Takes offered",
         "Takes refused",
         "Owners rejected",
         "Impostors accepted",
         "EER",
     ]
-    print_table(header, (row(*own) for own in ((0, 3), (1, 3), (0, 4), (2, 4))))
+    print_table(header, (row(*own) for own in ((0, False), (2, False), (2, True))))
 
     def with_takes(n_takes: int) -> list[str]:
         files = sorted(corpus("fsdd/recordings").glob("*.wav"))

@@ -1,6 +1,6 @@
 """A vector of 16 floats as a Numba value.
 
-Rows here are short (20 states, 57 features), and LLVM leaves loops that short mostly scalar.
+Rows here are short (20 states), and LLVM leaves loops that short mostly scalar.
 With this type a kernel says what goes in a register; LLVM splits it to fit any CPU.
 Arrays are C-contiguous float32, indexed as if flat, with rows padded to a multiple of `WIDTH`.
 """

@@ -11,6 +11,7 @@ from sklearn_tdsv._scores.engine import Speech
 from sklearn_tdsv._template.matching import warping_path
 from sklearn_tdsv._template.spaces import unit_rows
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
+from sklearn_tdsv._verifier.claims import evidence_for, make_claims
 from sklearn_tdsv._verifier.errors import EnrollmentError, VoiceprintError
 from sklearn_tdsv._verifier.hearing import (
     NO_SPEECH_HEARD,
@@ -20,7 +21,7 @@ from sklearn_tdsv._verifier.hearing import (
     hear,
     is_too_long,
 )
-from sklearn_tdsv._verifier.system import System, Trials
+from sklearn_tdsv._verifier.system import System
 from sklearn_tdsv._verifier.take_checks import find_problems, is_same_recording, listen, too_noisy
 from sklearn_tdsv._verifier.voiceprint import (
     Entry,
@@ -38,7 +39,6 @@ _ANCHOR_TAKES = 3  # Enrolled takes that stay, so that a voiceprint cannot drift
 # A take is another phrase if, against the others, its phrase evidence is plainly low, or if it is
 # doubtful and the voice evidence is low: for single words that is the sharper of the two.
 _PLAINLY_LOW, _DOUBTFUL, _LOW_VOICE = 1.1, 2.15, 1.3
-_LEAST_VOICE = 1.28  # For an added take. It catches a slip; a like voice can reach it.
 _COPY_SIMILARITY = 0.92  # Of aligned frames. Real takes reach 0.8.
 
 
@@ -150,24 +150,26 @@ def build_voiceprint(
 
 
 def extend_voiceprint(
-    system: System, voiceprint: Voiceprint, heard: Sequence[Heard], *, check_takes: bool
+    system: System,
+    voiceprint: Voiceprint,
+    heard: Sequence[Heard],
+    *,
+    check_takes: bool,
+    threshold: float | None,
 ) -> Voiceprint:
-    """Add takes. Past the bound the oldest go, but for the first ones enrolled."""
-    people = system.people([voiceprint])
+    """Add takes that reach any `threshold`. Past the bound the oldest added ones go."""
+    system.people([voiceprint])  # Refuses one of another background.
     _check_usable(heard)
     if check_takes:
         _check_quality(
             system, heard, [own for own in speech_of(voiceprint) if not own[0].free_speech]
         )
+    if threshold is not None:
         positions = np.arange(len(heard))
-        trials = Trials([own.speech for own in heard], np.zeros_like(positions), positions)
-        voice = system.evidence(people, trials)[0].values["voice"]
-        strangers = positions[voice < _LEAST_VOICE].tolist()
-        _refuse(
-            heard,
-            "other voice",
-            dict.fromkeys(strangers, "does not sound like the person enrolled"),
-        )
+        claims = make_claims([voiceprint], heard, np.zeros_like(positions), positions)
+        rejected = positions[evidence_for(system, claims).scores < threshold].tolist()
+        text = "does not sound like the person enrolled, so `verify` would reject it"
+        _refuse(heard, "other voice", dict.fromkeys(rejected, text))
     entries = entries_of(voiceprint)
     free, takes = (
         [own for own in entries if own["free_speech"] == wanted] for wanted in (True, False)

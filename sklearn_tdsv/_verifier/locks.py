@@ -1,6 +1,7 @@
 """The two lock files beside a model file. SQLite's own locks guard each change inside it."""
 
 import errno
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 _LONGEST_TURN_WAIT = 10  # Seconds.
+_REPLACEMENT = ".partial.lock"
 _turns = threading.local()
 
 
@@ -22,7 +24,20 @@ def _lock(path: Path, suffix: str) -> FileLock:
 
 def replacement_lock(path: Path) -> FileLock:
     """Return the lock for making or replacing the file itself. It is never held across a yield."""
-    return _lock(path, ".partial.lock")
+    return _lock(path, _REPLACEMENT)
+
+
+def note_change(path: Path) -> None:
+    """Leave a trace of a change beside the file, where it stays if the file is moved away."""
+    with suppress(PermissionError), replacement_lock(path):
+        os.utime(f"{path}{_REPLACEMENT}", follow_symlinks=os.name != "posix")
+
+
+def last_change(path: Path) -> int | None:
+    """Return the time of the last trace, if there is one."""
+    with suppress(OSError):
+        return Path(f"{path}{_REPLACEMENT}").lstat().st_mtime_ns
+    return None
 
 
 def _in_event_loop() -> bool:

@@ -16,7 +16,7 @@ from sklearn_tdsv._verifier.database import NotADatabaseError, Tables, connect, 
 from sklearn_tdsv._verifier.errors import ConflictError, ModelFileError
 from sklearn_tdsv._verifier.format1 import read_format1
 from sklearn_tdsv._verifier.header import Header
-from sklearn_tdsv._verifier.locks import replacement_lock
+from sklearn_tdsv._verifier.locks import last_change, note_change, replacement_lock
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
 _SQLITE_MAGIC = b"SQLite format 3\0"
@@ -54,6 +54,15 @@ class PeopleInMemory(dict[str, Voiceprint]):
         yield self.items()
 
 
+def _refuse_if_changed_unseen(path: Path, seen: int | None) -> None:
+    """Refuse to go on with a copy of a file that is gone, if a change was made without it."""
+    if last_change(path) not in (seen, None):
+        raise ConflictError(
+            f"{path} was replaced and changed, and is now gone, so this verifier may hold people "
+            "who were removed. Load the file from where it is now."
+        )
+
+
 class PeopleInFile:
     """The people of a file of the current format, each read when needed and as they are then."""
 
@@ -67,6 +76,8 @@ class PeopleInFile:
         # mistake another file's journal for its own.
         self._status, self._kept = self.path.stat(), connect(self.path, "ro")
         self._let_go = weakref.finalize(self, self._kept.close)
+        with transaction(self.path, connection=self._kept) as tables:
+            self._seen = last_change(self.path), tables.value("stamp")
 
     def names(self) -> list[str]:
         """List who is enrolled."""
@@ -112,6 +123,7 @@ class PeopleInFile:
     def _tables(self) -> Iterator[Tables]:
         if self.path.exists():
             with transaction(self.path) as tables:
+                self._seen = last_change(self.path), tables.value("stamp")
                 yield tables
             if not self.is_at(self.path):  # It was replaced, and the old one is out of date.
                 with single_threaded_blas(), self._lock, suppress(FileNotFoundError):
@@ -124,6 +136,8 @@ class PeopleInFile:
                 self._lock,
                 transaction(self.path, connection=self._kept) as tables,
             ):
+                if tables.value("stamp") == self._seen[1]:
+                    _refuse_if_changed_unseen(self.path, self._seen[0])
                 yield tables
 
 
@@ -131,15 +145,17 @@ class PeopleInOldFile:
     """The people of a file of format 1, which is read again whenever it changes."""
 
     def __init__(self, path: Path, people: PeopleInMemory, stamp: bytes) -> None:
-        self._path = path
+        self._path, self._seen = path, last_change(path)
         self._last: tuple[People, bytes | None] = people, stamp
 
     def _now(self) -> "People":
         people, stamp = self._last
-        with suppress(FileNotFoundError):
+        try:
             if stamp is not None and _outer_stamp(self._path.stat()) != stamp:
                 people = open_file(self._path).people
                 self._last = people, None  # Those follow the file by themselves.
+        except FileNotFoundError:
+            _refuse_if_changed_unseen(self._path, self._seen)
         return people
 
     def names(self) -> list[str]:
@@ -263,7 +279,7 @@ def write_whole(
                 if stamp is not None and path.exists() and _outer_stamp(path.stat()) != stamp:
                     raise _conflict(path, "someone else wrote it")
                 return _replace(path, header, people)
-    with transaction(path, "write") as tables:
+    with _changing(path) as tables:
         if stamp is not None and tables.value("stamp") != stamp:
             raise _conflict(path, "someone else wrote it")
         return tables.fill(header, people)
@@ -282,8 +298,10 @@ def _migrate(path: Path, change: Callable[[_Contents], _Contents] = lambda old: 
 
 
 @contextmanager
-def _changing(path: Path) -> Iterator[Tables]:
-    """Start to change a file that `_migrate` has seen."""
+def _changing(path: Path, is_real: bool = True) -> Iterator[Tables]:
+    """Start to change a file of the current format, or only to check it."""
+    if is_real:
+        note_change(path)
     with transaction(path, "write") as tables:
         _partial_of(path).unlink(missing_ok=True)  # A killed process may have left people in it.
         yield tables
@@ -298,7 +316,7 @@ def write_changes(
 ) -> tuple[bytes, bytes]:
     """Change some people, and a `header` that had this `revision`; return the old and new stamp."""
     _migrate(path)
-    with _changing(path) as tables:
+    with _changing(path, bool(changes or header)) as tables:
         if tables.value("background") != background:
             raise _conflict(path, "its background was replaced")
         if header is not None:

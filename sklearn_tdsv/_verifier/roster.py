@@ -26,7 +26,7 @@ _NO_FILE = b""  # The stamp of a path that had no file, which no file can match.
 
 
 class Home(NamedTuple):
-    """The file that a verifier was loaded from, and its header's checksum and contents then."""
+    """The file that a verifier was loaded from or first saved to, and its header then."""
 
     path: Path
     revision: bytes
@@ -115,13 +115,14 @@ class Roster:
     def save(
         self, path: Path, system: System, rate: float, make_header: Callable[[], Header]
     ) -> None:
-        """Write the changes to the file that was loaded, and everything to any other."""
+        """Write the changes to its `Home`, and everything to any other."""
         with self.lock:
             if self._home is None or not self._is_home(path):
+                whole = make_header()
                 with self._everybody() as people:
-                    self._stamps[path] = write_whole(
-                        path, make_header(), people, self._stamps.get(path)
-                    )
+                    self._stamps[path] = write_whole(path, whole, people, self._stamps.get(path))
+                if self._home is None:  # From now on, a removal from that file counts here too.
+                    self._saved_home(Home(path, checksum_of(whole.data), system, rate))
                 return
             home = self._home
             header = (
@@ -130,7 +131,7 @@ class Roster:
             if not path.exists():
                 header_now = header or make_header()
                 # If another process makes the file first, our changes join theirs below.
-                with suppress(ConflictError), self._everybody() as people:
+                with self._everybody() as people, suppress(ConflictError):
                     self._stamps[path] = write_whole(path, header_now, people, _NO_FILE)
                     self._saved_home(Home(path, checksum_of(header_now.data), system, rate))
                     return

@@ -343,11 +343,18 @@ class PassphraseVerifier(BaseEstimator):
             self.roster_.put(name, before, voiceprint)
         return self
 
-    def add_takes(self, name: str | Voiceprint, takes: Any, *, check_takes: bool = True) -> Any:
+    def add_takes(
+        self,
+        name: str | Voiceprint,
+        takes: Any,
+        *,
+        check_takes: bool = True,
+        confirmed: bool = False,
+    ) -> Any:
         """Add recent takes of the pass-phrase, so that an enrollment follows a voice.
 
-        Add only attempts that you are sure are the owner's. A voiceprint grows to six takes. After
-        that the oldest make room, but the first three always stay.
+        A take that `verify` would reject is refused. A voiceprint grows to six takes. After that
+        the oldest make room, but the first three always stay.
 
         Parameters
         ----------
@@ -356,7 +363,10 @@ class PassphraseVerifier(BaseEstimator):
         takes : sequence of audio
             The pass-phrase. Their audio is kept if the person's is.
         check_takes : bool, default=True
-            Check them as `enroll` does, and refuse a voice that is plainly another's.
+            Check them as `enroll` does.
+        confirmed : bool, default=False
+            True if another factor has shown that they are the owner's. They need then not pass
+            `verify`, and such takes help most.
 
         Returns
         -------
@@ -377,6 +387,7 @@ class PassphraseVerifier(BaseEstimator):
                 system,
                 heard=hear(system.engine, recordings),
                 check_takes=check_takes,
+                threshold=None if confirmed else self._threshold(),
             )
             if isinstance(name, Voiceprint):
                 system.people([after := extend(name)])
@@ -571,8 +582,9 @@ class PassphraseVerifier(BaseEstimator):
     def save(self, path: str | os.PathLike) -> None:
         """Write the verifier and everybody enrolled, all at once or not at all.
 
-        To the file that it was loaded from, a verifier writes only its own changes, and keeps
-        those of others. Any other file is written over. A new file is for its owner's eyes only,
+        A verifier belongs to the file that it was loaded from or first saved to. There it writes
+        only its own changes, and keeps those of others. Any other file is written over.
+        A new file is for its owner's eyes only,
         since it is biometric data; an existing one keeps its owner and mode.
 
         Parameters

@@ -186,10 +186,17 @@ def remove(model: Path, name: str, as_json: bool) -> None:
 @click.argument("name")
 @click.argument("takes", type=PATH, nargs=-1, required=True)
 @json_option
-def add_takes(model: Path, name: str, takes: tuple[Path, ...], as_json: bool) -> None:
-    """Add recent takes of NAME's pass-phrase, which you are sure are theirs."""
+@click.option(
+    "--confirmed",
+    is_flag=True,
+    help="Another factor showed that they are NAME's, so they need not pass `verify`.",
+)
+def add_takes(
+    model: Path, name: str, takes: tuple[Path, ...], as_json: bool, confirmed: bool
+) -> None:
+    """Add recent takes of NAME's pass-phrase."""
     with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
-        n_takes = verifier.add_takes(name, takes).get_voiceprint(name).n_takes
+        n_takes = verifier.add_takes(name, takes, confirmed=confirmed).get_voiceprint(name).n_takes
     show(as_json, {"name": name, "n_takes": n_takes}, f"{name} now has {n_takes} takes")
 
 

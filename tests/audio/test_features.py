@@ -2,9 +2,11 @@ import numpy as np
 import pytest
 import python_speech_features
 import soxr
+from scipy.ndimage import maximum_filter1d
 from scipy.signal import lfilter
 
 from sklearn_tdsv import AudioError, CepstralFeatures, LearnedFeatures, Recording
+from sklearn_tdsv._audio.kernels import running_maximum, running_median
 from sklearn_tdsv.datasets import load_protocol
 
 PLAIN = {"vad": False, "cmvn": False}
@@ -109,3 +111,12 @@ def test_learned_features_do_not_depend_on_threads_and_need_no_labels(voices):
     np.testing.assert_array_equal(one.phrase_projection_, two.phrase_projection_)
     with pytest.raises(ValueError, match="under 5 s of speech"):
         LearnedFeatures().fit(voices.audio[:1])
+
+
+@pytest.mark.parametrize("length", [1, 4, 13, 200])
+@pytest.mark.parametrize("size", [3, 13, 61])
+def test_running_filters_match_scipy(rng, length, size):
+    values = rng.normal(size=length).round(1).astype("f4")
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(values, size // 2, "symmetric"), size)
+    np.testing.assert_array_equal(running_maximum(values, size), maximum_filter1d(values, size))
+    np.testing.assert_array_equal(running_median(values, size), np.median(windows, axis=1))

@@ -114,10 +114,35 @@ def test_a_stale_verifier_never_brings_back_a_removed_person(verifier, saved, vo
     with pytest.raises(ValueError, match="Nobody is enrolled as 'alice'"):
         stale.verify("alice", takes_of(0)[3])
     stale.enroll("carol", voiceprint).save(saved)
-    for writer in (follower, verifier):  # The second wrote the file, and never loaded it.
-        with pytest.raises(ConflictError):
-            writer.save(saved)
-    assert load(saved).names_ == ["bob", "carol"]
+    with pytest.raises(ConflictError):
+        follower.save(saved)
+    verifier.save(saved)  # It wrote the file, and never loaded it.
+    assert verifier.names_ == load(saved).names_ == ["bob", "carol"]
+
+
+@pytest.mark.parametrize("name", ["version1.tdsv", "version2.tdsv"])
+def test_a_copy_that_missed_a_change_is_not_trusted(data_folder, tmp_path, name):
+    stale = load(path := shutil.copy(data_folder / name, tmp_path / "voices.tdsv"))
+    shutil.copy(path, tmp_path / "copy").replace(path)
+    load(path).remove("alice").save(path)
+    path.rename(tmp_path / "moved")
+    for act in (
+        lambda: stale.verify("alice", data_folder / "version1.flac"),
+        lambda: stale.save(path),
+    ):
+        with pytest.raises(ConflictError, match="now gone"):
+            act()
+    assert not path.exists()
+
+
+def test_a_file_that_was_deleted_or_renamed_is_written_again(verifier, saved, voiceprint):
+    for name in ("carol", "dave"):
+        saved.replace(saved.with_name("published"))
+        verifier.enroll(name, voiceprint).save(saved)
+    verifier.remove("bob").save(saved)
+    saved.unlink()
+    verifier.save(saved)
+    assert load(saved).names_ == ["alice", "carol", "dave"]
 
 
 @pytest.mark.parametrize("name", ["version1.tdsv", "version2.tdsv"])

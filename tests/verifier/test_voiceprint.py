@@ -113,9 +113,9 @@ def test_other_things_are_refused():
 
 def test_kept_audio_moves_a_person_to_another_engine(verifier, other_verifier, takes_of):
     kept = verifier.make_voiceprint(takes_of(2)[:2], takes_of(2, None), keep_audio=True)
-    moved = other_verifier.upgrade(verifier.add_takes(kept, takes_of(2)[2:3]))
+    moved = other_verifier.upgrade(verifier.add_takes(kept, takes_of(2)[2:3], confirmed=True))
     enrolled = other_verifier.make_voiceprint(takes_of(2)[:2], takes_of(2, None))
-    enrolled = other_verifier.add_takes(enrolled, takes_of(2)[2:3])
+    enrolled = other_verifier.add_takes(enrolled, takes_of(2)[2:3], confirmed=True)
     scores = other_verifier.score_trials(takes_of(2)[3:] * 2, [moved, enrolled])
     assert (
         moved.has_audio and moved.n_takes == 3 and scores[0] == pytest.approx(scores[1], abs=0.05)
@@ -164,3 +164,11 @@ def test_added_takes_are_checked(verifier, takes_of):
             verifier.add_takes("alice", takes_of(stranger)[:1])
     assert verifier.get_voiceprint("alice") == before
     assert verifier.add_takes("alice", takes_of(0)[3:]).get_voiceprint("alice").n_takes == 4
+
+
+def test_only_a_confirmed_take_is_added_that_verify_would_reject(voiceprint, takes_of):
+    strict, take = PassphraseVerifier.pretrained(1e-300), takes_of(1)[3]
+    assert not strict.verify(voiceprint, take)
+    with pytest.raises(EnrollmentError, match="`verify` would reject"):
+        strict.add_takes(voiceprint, [take], check_takes=False)
+    assert strict.add_takes(voiceprint, [take], confirmed=True).n_takes == 4
