@@ -9,6 +9,7 @@ work with no other. --new-background shows how it was made, and writes another b
 import argparse
 import os
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -16,14 +17,17 @@ from scipy.signal import butter, sosfilt
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Bunch
+from train_networks import say
 
 from sklearn_tdsv import PassphraseVerifier, TemplateScorer, make_engine, read_audio
 from sklearn_tdsv._base.batches import join_rows
-from sklearn_tdsv._base.validation import Labels
+from sklearn_tdsv._base.validation import Labels, as_recordings
+from sklearn_tdsv._scores.engine import Engine
 from sklearn_tdsv._scores.engine_parsing import parse_engine
-from sklearn_tdsv._verifier.background_trials import cross_fitted_scores, score_among
-from sklearn_tdsv._verifier.calibration import Tail, tail_of
+from sklearn_tdsv._verifier.background_trials import Scored, cross_fitted_scores, score_among
+from sklearn_tdsv._verifier.calibration import Tail, shift_between, tail_of
 from sklearn_tdsv._verifier.system import System, name_background
+from sklearn_tdsv._verifier.training import background_tail
 from sklearn_tdsv.datasets import load_recordings
 
 RATE = 8000
@@ -60,31 +64,70 @@ def typical_tails(rng: np.random.Generator) -> dict[str, Tail]:
     for data in map(background, ("phone", "commands")):
         labels = Labels.of(len(data.audio), data.speakers, data.phrases, data.sessions)
         engine = parse_engine(make_engine()).fit_analysis(data.audio, labels)
-        found.append(cross_fitted_scores(engine, engine.analyse(data.audio), labels, rng)["plain"])
+        found.append(cross_fitted_scores(engine, engine.analyse(data.audio), labels, rng))
+    tails = {name: [background_tail(name, own) for own in found] for name in ("voice", "joint")}
     return {
         f"typical {name}": Tail(
-            np.mean([tail_of(name, own.raw, own.kinds).quantiles for own in found], axis=0), {}
+            np.mean([tail.quantiles for tail in own], axis=0),
+            {"novelty": np.mean([tail.shifts["novelty"] for tail in own], axis=0)},
         )
-        for name in ("voice", "joint")
+        for name, own in tails.items()
     }
 
 
-def calibrate(front_end: Pipeline, rng: np.random.Generator) -> System:
-    """Take the threshold from the hardest speech at hand that the front end has never heard.
+def joined_words(data: Bunch, labels: Labels, rng: np.random.Generator) -> tuple[list, Labels]:
+    """Join each speaker's words into phrases of three, and keep their free speech."""
+    audio = [read_audio(own, RATE) for own in data.audio]
+    rows = [(audio[at], labels.speakers[at], None) for at in np.flatnonzero(labels.phrases < 0)]
+    for speaker in np.unique(labels.speakers):
+        said = {
+            labels.phrases[at]: audio[at][0] for at in np.flatnonzero(labels.speakers == speaker)
+        }
+        for words in combinations(sorted(set(said) - {-1}), 3):
+            rows.append(((say([said[own] for own in words], RATE, rng), RATE), speaker, words))
+    audio, speakers, phrases = zip(*rows, strict=True)
+    return list(audio), Labels.of(len(audio), speakers, phrases)
+
+
+def hardest_tails(engine: Engine, rng: np.random.Generator) -> dict[str, Tail]:
+    """Measure a front end on the hardest speech at hand that it has never heard.
 
     That is the background of `phone`: short words that it does not know, on like channels.
+    What longer phrases gain is measured on the same callers, so that nothing else differs.
     """
-    data, engine = (
-        background("phone"),
-        parse_engine(make_pipeline(FrozenEstimator(front_end), TemplateScorer())),
-    )
+    data = background("phone")
     labels = Labels.of(len(data.audio), data.speakers, data.phrases, data.sessions)
-    analysed = engine.analyse(data.audio)
-    engine, speech = engine.fit_background(analysed, labels), engine.adapt(analysed)
-    trials = join_rows([score_among(engine, speech, labels, rng)["plain"] for _ in range(N_DRAWS)])
-    tails = {"phrase": Tail(engine.known_tails["phrase"], {})}
+
+    def scored(audio: list, labels: Labels) -> Scored:
+        speech = engine.adapt(engine.analyse(as_recordings(audio)))
+        return join_rows(
+            [score_among(engine, speech, labels, rng)["plain"] for _ in range(N_DRAWS)]
+        )
+
+    trials, tails = (scored(data.audio, labels), scored(*joined_words(data, labels, rng))), {}
     for name in ("voice", "joint"):
-        tails[name] = tail_of(name, trials.raw, trials.kinds)
+        one, several = (tail_of(name, own.raw, own.kinds) for own in trials)
+        shift = shift_between(several, one, 1)
+        tails[name] = Tail(one.quantiles - shift, {"brevity": shift})
+    return tails
+
+
+def engine_of(front_end: Pipeline) -> Engine:
+    """Put the current networks after a fitted front end."""
+    engine = parse_engine(make_pipeline(FrozenEstimator(front_end), TemplateScorer()))
+    return engine.fit_background(engine.analyse(background("phone").audio[:1]), Labels.of(1))
+
+
+def calibrate(front_end: Pipeline, rng: np.random.Generator) -> System:
+    """Fit the model's own tails, and those that `fit` falls back on."""
+    engine = engine_of(front_end)
+    tails = {"phrase": Tail(engine.known_tails["phrase"], {})} | hardest_tails(engine, rng)
+    # A front end from one small corpus tells foreign voices apart less well than this one.
+    data = background("commands")
+    small = make_engine(sample_rate=RATE)[:-1].fit(
+        data.audio, data.speakers, learnedfeatures__phrases=data.phrases
+    )
+    tails |= {f"foreign {name}": own for name, own in hardest_tails(engine_of(small), rng).items()}
     tails |= typical_tails(rng)
     return replace(
         System(engine, name_background(engine)), base_calibration=tails, calibration=tails

@@ -18,6 +18,49 @@ _BLOCK = 512  # Frames of free speech compared at a time.
 
 
 @kernel
+def advance(
+    similarity: np.ndarray,
+    row_weights: np.ndarray,
+    column_weights: np.ndarray,
+    floor: float,
+    penalty: float,
+    steps: np.ndarray,
+    totals: np.ndarray,
+    is_subsequence: bool,
+    ends: np.ndarray,
+) -> None:
+    """Extend the best warping paths by some rows.
+
+    A path sums weighted similarities, with every frame of both sequences counted once. No frame
+    counts below `floor`, and a step that holds one sequence still costs `penalty`. ``totals[1:]``
+    holds the sums of the row before, and ``totals[0]`` that of a path yet to start; a subsequence
+    may start at any row. `steps` receives how each cell is best reached, and `ends` each row's
+    sum at the last column.
+    """
+    n_columns = len(column_weights)
+    lowest, cost, above = float32(floor), float32(penalty), totals[1:]
+    from_above, across = np.empty(n_columns, np.float32), np.empty(n_columns, np.float32)
+    for i in range(len(row_weights)):
+        row, came, own = similarity[i], steps[i], row_weights[i]
+        if is_subsequence:
+            totals[0] = 0
+        for j in range(n_columns):
+            value = row[j] if row[j] > lowest else lowest
+            both = totals[j] + (own + column_weights[j]) * value
+            down = above[j] + own * (value - cost)
+            from_above[j] = both if both >= down else down
+            came[j] = _BOTH if both >= down else _DOWN
+            across[j] = column_weights[j] * (value - cost)
+        totals[0] = left = float32(UNREACHABLE)
+        for j in range(n_columns):  # The only loop in which a cell waits for its neighbour.
+            left += across[j]
+            above[j] = left = left if left > from_above[j] else from_above[j]
+        for j in range(n_columns):
+            came[j] = _ACROSS if above[j] > from_above[j] else came[j]
+        ends[i] = left
+
+
+@kernel
 def warp(
     similarity: np.ndarray,
     row_weights: np.ndarray,
@@ -26,37 +69,11 @@ def warp(
     penalty: float,
     steps: np.ndarray,
 ) -> float:
-    """Return the weighted mean similarity on the best path from corner to corner.
-
-    Every frame of both sequences is counted once, so paths of any shape compare. No frame counts
-    below `floor`, and a step that holds one sequence still costs `penalty`. `steps` receives
-    how each cell is best reached.
-    """
-    n_columns = len(column_weights)
-    lowest, cost = float32(floor), float32(penalty)
-    previous = np.full(n_columns + 1, UNREACHABLE, np.float32)
-    above, previous[0] = previous[1:], 0
-    from_above, across = np.empty(n_columns, np.float32), np.empty(n_columns, np.float32)
-    weight = float32(0)
-    for i in range(len(row_weights)):
-        row, came, own = similarity[i], steps[i], row_weights[i]
-        weight += own
-        for j in range(n_columns):
-            value = row[j] if row[j] > lowest else lowest
-            both = previous[j] + (own + column_weights[j]) * value
-            down = above[j] + own * (value - cost)
-            from_above[j] = both if both >= down else down
-            came[j] = _BOTH if both >= down else _DOWN
-            across[j] = column_weights[j] * (value - cost)
-        previous[0] = left = float32(UNREACHABLE)
-        for j in range(n_columns):  # The only loop in which a cell waits for its neighbour.
-            left += across[j]
-            above[j] = left = left if left > from_above[j] else from_above[j]
-        for j in range(n_columns):
-            came[j] = _ACROSS if above[j] > from_above[j] else came[j]
-    for j in range(n_columns):
-        weight += column_weights[j]
-    return previous[n_columns] / weight
+    """Return the weighted mean similarity on the best path from corner to corner; see `advance`."""
+    totals = np.full(len(column_weights) + 1, UNREACHABLE, np.float32)
+    ends, totals[0] = np.empty(len(row_weights), np.float32), 0
+    advance(similarity, row_weights, column_weights, floor, penalty, steps, totals, False, ends)
+    return ends[-1] / (row_weights.sum() + column_weights.sum())
 
 
 @kernel
@@ -131,3 +148,16 @@ def agreement(
             steps = np.empty(table.shape, np.uint8)
             summed += warp(table, weights[a], weights[b], FLOOR, PENALTY, steps)
     return summed / (n_takes * (n_takes - 1) / 2)
+
+
+@kernel
+def warp_scores(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the mean cosine along the best path, for all pairs from two stacks of unit frames."""
+    out, n_frames = np.empty((len(first), len(second))), first.shape[1]
+    similarity, weights = np.empty((n_frames, n_frames), np.float32), np.ones(n_frames, np.float32)
+    steps = np.empty(similarity.shape, np.uint8)
+    for i in range(len(first)):
+        for j in range(len(second)):
+            np.dot(first[i], second[j].T, similarity)
+            out[i, j] = warp(similarity, weights, weights, -1.0, 0.0, steps)
+    return out

@@ -49,8 +49,14 @@ def mixed(voice: np.ndarray, phrase: np.ndarray, phrase_weight: float) -> np.nda
 def _compare_task(
     networks: dict[str, Network], tests: matching.Tests, task: list[tuple[Template, np.ndarray]]
 ) -> np.ndarray:
-    found = np.concatenate([matching.compare(model, tests, chosen) for model, chosen in task])
-    more = evidence.correction(networks, found), evidence.words(networks, found)
+    each = [matching.compare(model, tests, chosen) for model, chosen in task]
+    is_copy = [
+        matching.copies_a_part(model, tests, chosen, own)
+        for (model, chosen), own in zip(task, each, strict=True)
+    ]
+    found = np.concatenate(each)
+    correction = np.where(np.concatenate(is_copy), -1, evidence.correction(networks, found))
+    more = correction, evidence.words(networks, found)
     return np.column_stack([found[:, : len(matching.PARTS)], *more])
 
 
@@ -70,7 +76,7 @@ class TemplateScorer(SpeakerModel):
         Negative when the attempt fits better played backwards.
     correction
         What noise and reverberation took from the score, less what a sound in both recordings
-        added to it. Small networks estimate it.
+        added to it. Small networks estimate it. It is -1 where that sound is as loud as the speech.
     words
         How sure it is that all the words are there, in order. Another network reads them off the
         worst stretches of the time warp.

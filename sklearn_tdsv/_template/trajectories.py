@@ -27,6 +27,10 @@ _CLICK_DB = 20  # A loud frame this far above those around it.
 _FLOOR = 10 ** (-25 / 10)  # Added to every band, so that faint noise of any kind looks the same.
 _MEAN_REMOVED = 0.5  # The mean spectrum is the channel's and the speaker's in about equal parts.
 _LEAST_WEIGHT = 0.05
+# For audio with no known start and end: the 10 ms frames over which its level is taken, and the
+# mean of c0, which then stands in for the recording's own.
+_LEVEL_BEFORE, _LEVEL_AFTER, _USUAL_C0 = 22, 5, -20
+LOOK_BACK, LOOK_AHEAD = _REACH + _LEVEL_BEFORE, _REACH + _LEVEL_AFTER
 _BANDS_ONLY = np.append(np.ones(_N_FILTERS, np.float32), np.float32(0))
 
 _lags = np.arange(-_REACH, _REACH + 1)
@@ -112,3 +116,29 @@ class Analyser:
         mean = cepstra[speech.frames].mean(axis=0)
         mean[1:] *= _MEAN_REMOVED
         return in_context(cepstra - mean, _SHAPES, speech.kept)
+
+    def running_trajectories(
+        self, energies: np.ndarray, n_frames: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return `trajectories`, weights and levels in dB for every second frame from `LOOK_BACK`.
+
+        The level is that of the moment, so no speech need be found first.
+        """
+        at = LOOK_BACK + 2 * np.arange(n_frames)
+        power, loudness = (
+            own + np.float32(1e-20)
+            for own in (energies @ _BANDS_ONLY / _N_FILTERS, energies[:, -1])
+        )
+        bands = energies[:, :-1] / _running_level(power)[:, None]
+        cepstra = np.log(bands + _FLOOR) @ dct_matrix(_N_FILTERS, N_CEPSTRA)
+        cepstra[:, 0] -= _USUAL_C0
+        relative = 10 * np.log10(loudness / _running_level(loudness))[at]
+        weights = np.clip(1 + relative / _RANGE_DB, _LEAST_WEIGHT, 1)
+        return in_context(cepstra, _SHAPES, at), weights, 10 * np.log10(loudness[at])
+
+
+def _running_level(power: np.ndarray) -> np.ndarray:
+    """Average the power around each frame, weighted by itself so that pauses do not count."""
+    wide, window = power.astype(float), np.ones(_LEVEL_BEFORE + 1 + _LEVEL_AFTER)
+    squares, sums = (np.convolve(own, window) for own in (wide * wide, wide))
+    return (squares / sums)[_LEVEL_AFTER : _LEVEL_AFTER + len(power)].astype(np.float32)

@@ -11,7 +11,6 @@ from sklearn_tdsv._base.batches import group_positions, join_rows
 from sklearn_tdsv._base.validation import Labels
 from sklearn_tdsv._scores.engine import Engine, RawScores, Speech
 from sklearn_tdsv._scores.trials import KINDS
-from sklearn_tdsv._verifier.known_phrases import NO_PHRASES
 from sklearn_tdsv._verifier.system import enrollment_conditions
 
 _N_FOLDS = 3
@@ -120,8 +119,7 @@ def score_among(
             second_of = np.where(plan.kinds == "impostor_known", second_of, -1)
         raw = engine.score(engine.enroll(people), plan.model_of, speech, plan.test_of, second_of)
         amount = {
-            model: enrollment_conditions(own, NO_PHRASES).get(condition, 1.0)
-            for model, own in people.items()
+            model: enrollment_conditions(own).get(condition, 1.0) for model, own in people.items()
         }
         return Scored(plan.kinds, raw, np.array([amount[own] for own in plan.model_of.tolist()]))
 

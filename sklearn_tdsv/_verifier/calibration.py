@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from sklearn_tdsv._scores.engine import RawScores
 from sklearn_tdsv._verifier.policy import Evidence
@@ -18,7 +18,6 @@ _RATES = np.array([0.1, 0.01, 0.001])
 _DEVIATES = -ndtri(_RATES)
 _LEAST_IN_TAIL = 5  # Scores beyond a quantile, for it to be read and not extrapolated.
 _LOWEST = -50.0
-_GUESS_CAP = 1.64
 # Added takes come from more sessions than any that a tail was fitted on, and impostors gain from
 # each. In deviates for each factor of e, as measured on telephone calls.
 _GROWTH_COST = 0.1
@@ -32,7 +31,8 @@ class Tail(NamedTuple):
     """The raw scores that 10%, 1% and 0.1% of non-targets exceed.
 
     `shifts` tells how far these rise for one unit of each condition, such as more takes. Only
-    what exceeds the condition's entry in `origins` counts.
+    what exceeds the condition's entry in `origins` counts. "novelty" is no amount but a
+    probability: that the whole of its shift applies.
     """
 
     quantiles: np.ndarray
@@ -41,14 +41,16 @@ class Tail(NamedTuple):
 
     def deviates(self, scores: np.ndarray, conditions: Mapping[str, np.ndarray]) -> np.ndarray:
         """Put raw scores on the common scale."""
-        found = self._along_quantiles(scores, conditions)
         if "novelty" not in self.shifts:
-            return found
-        # Novelty is a guess, and often wrong. It keeps an attempt out at any rate
-        # up to 5%, but does not rank the owner of a known phrase among the average impostors.
-        if_known = self._along_quantiles(scores, {**conditions, "novelty": np.zeros(1)})
-        capped = _GUESS_CAP - np.logaddexp(0, 20 * (_GUESS_CAP - if_known)) / 20  # A soft minimum.
-        return np.maximum(found, capped)
+            return self._along_quantiles(scores, conditions)
+        # The share of non-targets above a score is the mean of both cases, by their probabilities.
+        known, new = (
+            log_ndtr(-self._along_quantiles(scores, {**conditions, "novelty": np.full(1, own)}))
+            for own in (0.0, 1.0)
+        )
+        chance = np.clip(conditions["novelty"], 1e-9, 1 - 1e-9)
+        mean = np.logaddexp(known + np.log1p(-chance), new + np.log(chance))
+        return -ndtri_exp(np.minimum(mean, -1e-300))
 
     def _along_quantiles(
         self, scores: np.ndarray, conditions: Mapping[str, np.ndarray]
@@ -65,8 +67,9 @@ class Tail(NamedTuple):
 
     @property
     def plain(self) -> "Tail":
-        """The tail with no allowance for any condition."""
-        return Tail(self.quantiles, {})
+        """The tail of a single word, with no allowance for any other condition."""
+        rise = self.shifts.get("brevity", 0) * (1 - self.origins.get("brevity", 0))
+        return Tail(self.quantiles + rise, {})
 
     def at_least(self, quantiles: np.ndarray | None) -> "Tail":
         """Raise the tail to some quantiles, if there are any."""

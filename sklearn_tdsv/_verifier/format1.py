@@ -25,7 +25,7 @@ from sklearn_tdsv._verifier.calibration import (
 )
 from sklearn_tdsv._verifier.errors import ModelFileError, reading
 from sklearn_tdsv._verifier.header import Header, write_header
-from sklearn_tdsv._verifier.known_phrases import PROTOTYPE_FRAMES, KnownPhrases
+from sklearn_tdsv._verifier.known_phrases import KnownPhrases
 from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.system import System, name_background
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, join_entries, make_entry
@@ -156,7 +156,7 @@ def read_format1(file: IO[bytes], path: Any) -> tuple[Header, dict[str, Voicepri
         settings, n_known = header["settings"], header["n_known_phrases"]
         engine, n_phrase = _engine(archive, settings), settings["n_phrase_components"]
         known = KnownPhrases(
-            _array(archive, "outlines", n_known, PROTOTYPE_FRAMES, n_phrase),
+            _array(archive, "outlines", n_known, None, n_phrase),
             _array(archive, "bounds", n_known, 2),
         )
         calibration = _calibration(header["calibration"], engine)

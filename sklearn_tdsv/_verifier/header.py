@@ -8,7 +8,7 @@ from sklearn_tdsv._base.validation import check_stored_array
 from sklearn_tdsv._scores.engine import Branch, Chain, Engine
 from sklearn_tdsv._verifier.calibration import Calibration, Tail, check_calibration
 from sklearn_tdsv._verifier.errors import ModelFileError, reading
-from sklearn_tdsv._verifier.known_phrases import PROTOTYPE_FRAMES, KnownPhrases
+from sklearn_tdsv._verifier.known_phrases import KnownPhrases
 from sklearn_tdsv._verifier.serialization import UntrustedClassError, decode_value, encode
 from sklearn_tdsv._verifier.system import System
 
@@ -66,7 +66,8 @@ def read_header(data: bytes, path: Any, trusted: Sequence[Any]) -> tuple[dict[st
             tree["fusion"],
         )
         known = KnownPhrases(*tree["known_phrases"])
-        check_stored_array(known.prototypes, len(known.bounds), PROTOTYPE_FRAMES, None)
+        check_stored_array(known.prototypes, len(known.bounds), None, None)
+        check_stored_array(known.bounds, len(known.bounds), 2)
         base, calibration = (
             _calibration(tree[name]) for name in ("base_calibration", "calibration")
         )

@@ -8,21 +8,23 @@ from weakref import WeakKeyDictionary
 
 import joblib
 import numpy as np
+from scipy.special import expit
 from sklearn.exceptions import NotFittedError
 
 from sklearn_tdsv._base.errors import UtteranceError
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.state import stored_state
-from sklearn_tdsv._base.utterance import are_copies, fingerprint
+from sklearn_tdsv._base.utterance import Utterance, are_copies, fingerprint
 from sklearn_tdsv._scores.engine import Engine, RawScores, Speech
 from sklearn_tdsv._scores.pipelines import unfrozen
 from sklearn_tdsv._verifier.calibration import Calibration, calibrated
 from sklearn_tdsv._verifier.errors import VoiceprintError
-from sklearn_tdsv._verifier.known_phrases import NO_PHRASES, KnownPhrases, novelty
+from sklearn_tdsv._verifier.known_phrases import NO_PHRASES, KnownPhrases, novelty_odds
 from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, growth, speech_of
 
 _PLAIN = (str, int, float, tuple, type(None))
+_LOUD_FRAMES = (10, 21)  # In one word, and in three.
 
 
 class Trials(NamedTuple):
@@ -52,14 +54,22 @@ class Person(NamedTuple):
 
     models: tuple[Any, ...]
     conditions: dict[str, float]
+    novelty_odds: float
 
 
-def enrollment_conditions(speech: Sequence[Speech], known: KnownPhrases) -> dict[str, float]:
+def brevity(take: Utterance) -> float:
+    """Return 1 for a single word, and 0 for three or more, over which chance averages out."""
+    # The power keeps noise, or any other faint sound, from passing for more words.
+    loud = len(take) if take.weights is None else np.sum(take.weights**4)
+    return float(np.interp(np.log(loud), np.log(_LOUD_FRAMES), (1, 0)))
+
+
+def enrollment_conditions(speech: Sequence[Speech]) -> dict[str, float]:
     """Measure what, in an enrollment, makes impostors score higher."""
     takes = [own[0] for own in speech if not own[0].free_speech]
     n_frames = sum(len(own[0]) for own in speech)
     return {
-        "novelty": novelty(takes, known),
+        "brevity": float(np.mean(list(map(brevity, takes)))),
         "takes": math.log(len(takes)),
         "free_speech": math.log(n_frames / sum(map(len, takes))),
     }
@@ -153,9 +163,12 @@ class System:
                 raise VoiceprintError(f"The voiceprint is damaged ({error})") from error
             for n, voiceprint in enumerate(missing):
                 models = tuple(getattr(scorer, "models_", {}).get(n) for scorer in scorers)
-                conditions = enrollment_conditions(speech[n], self.known_phrases)
+                conditions = enrollment_conditions(speech[n])
+                takes = [own[0] for own in speech[n] if not own[0].free_speech]
                 conditions["growth"] = growth(voiceprint)
-                found[voiceprint] = self._people[voiceprint] = Person(models, conditions)
+                found[voiceprint] = self._people[voiceprint] = Person(
+                    models, conditions, novelty_odds(takes, self.known_phrases)
+                )
         return [found[own] for own in voiceprints]
 
     def scorers(self, people: Mapping[Any, Person]) -> list[SpeakerModel]:
@@ -181,6 +194,18 @@ class System:
         ]
         return raw, self.engine.repeats_phrase(scorers, person_of, speech, second_of) | is_copy
 
+    def conditions(self, people: Sequence[Person], trials: Trials) -> dict[str, np.ndarray]:
+        """Return what the calibration must know of trials that all hold speech."""
+        found = {
+            name: np.array([own.conditions[name] for own in people])[trials.person_of]
+            for name in people[0].conditions
+        }
+        # An attempt that can pass holds the phrase too, and so is a second look at it.
+        tests = trials.test_of.tolist()
+        odds = {at: novelty_odds([trials.speech[at][0]], self.known_phrases) for at in set(tests)}
+        of_takes = np.array([own.novelty_odds for own in people])[trials.person_of]
+        return found | {"novelty": expit(of_takes + [odds[at] for at in tests])}
+
     def evidence(self, people: Sequence[Person], trials: Trials) -> tuple[Evidence, np.ndarray]:
         """Return the calibrated evidence of the trials, and the engine's partial scores."""
         calibration, spoken = self.require_calibration(), trials.spoken
@@ -199,11 +224,7 @@ class System:
         if spoken.any():
             trials = trials.take(spoken)
             raw, is_repeat = self.raw_scores(people, trials)
-            conditions = {
-                name: np.array([own.conditions[name] for own in people])[trials.person_of]
-                for name in people[0].conditions
-            }
-            found = calibrated(calibration, raw, conditions, is_repeat)
+            found = calibrated(calibration, raw, self.conditions(people, trials), is_repeat)
             for name, own in found.values.items():
                 # An engine's NaN must reject, and no comparison with it would.
                 values.setdefault(name, np.full(len(spoken), NO_SPEECH))[spoken] = np.fmax(

@@ -15,7 +15,7 @@ from sklearn_tdsv._template.trajectories import Analyser
 from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, is_too_long
 
 ANALYSER = Analyser(8000, (150.0, 3800.0))  # The speech network was trained on its frames.
-MIN_TAKE_SECONDS = 0.16
+MIN_TAKE_SECONDS = 0.12  # The word "up" may have no more.
 _MOST_FRAMES = 3000  # That the network reads.
 _MOST_CLIPPED = 0.15  # Of the loud samples; a signal three times too loud has about this share.
 # In dB. Whoever is still at the microphone is asked again sooner than a finished set is refused.

@@ -26,9 +26,9 @@ from sklearn_tdsv._verifier.calibration import (
     with_margin,
 )
 from sklearn_tdsv._verifier.hearing import analyse_speech
-from sklearn_tdsv._verifier.known_phrases import learn_phrases
+from sklearn_tdsv._verifier.known_phrases import find_phrases, learn_phrases
 from sklearn_tdsv._verifier.policy import threshold_for
-from sklearn_tdsv._verifier.system import System, Trials, name_background
+from sklearn_tdsv._verifier.system import System, Trials, brevity, name_background
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, repeat_takes
 
 _MOST_BACKGROUND = 4000  # Recordings held in memory after the first step.
@@ -66,7 +66,7 @@ def train_fusion(engine: Engine, scored: Scored | None) -> Engine:
     )
 
 
-def _background_tail(name: str, scenarios: dict[str, Scored]) -> Tail | None:
+def background_tail(name: str, scenarios: dict[str, Scored]) -> Tail | None:
     """Fit the tail of the background's trials, and how each condition shifts it."""
     tails = {condition: tail_of(name, own.raw, own.kinds) for condition, own in scenarios.items()}
     if (plain := tails.pop("plain", None)) is None:
@@ -95,9 +95,19 @@ def _for_new_speakers(tail: Tail, n_speakers: int, typical: Tail | None) -> Tail
     return Tail(tail.quantiles + rise, tail.shifts | {"novelty": novelty})
 
 
+def _with_unseen(tail: Tail, strict: Tail, usual_brevity: float, least_novelty: np.ndarray) -> Tail:
+    """Give the `strict` tail to a new phrase that is a word, if the background's are longer."""
+    novelty = np.maximum(tail.shifts["novelty"], least_novelty)
+    if_new = Tail(tail.quantiles + novelty, {})
+    shorter = np.maximum(strict.shifts["brevity"], shift_between(if_new, strict.plain, 1))
+    shifts = tail.shifts | {"novelty": novelty, "brevity": shorter}
+    return Tail(tail.quantiles, shifts, {"brevity": usual_brevity})
+
+
 def _joint_after(voice: Tail, before: Calibration) -> Tail:
     """With no trial of two utterances, let both rise as far as the first one did."""
-    risen, joint = max(voice.quantiles[1] - before["voice"].quantiles[1], 0), before["joint"]
+    risen = max(voice.plain.quantiles[1] - before["voice"].plain.quantiles[1], 0)
+    joint = before["joint"]
     return joint._replace(
         quantiles=joint.quantiles + 2 * risen * joint.spread / before["voice"].spread
     )
@@ -139,8 +149,12 @@ def fit_system(
     speakers = np.where([own.seconds > MAX_PHRASE_SECONDS for own in heard], -1, labels.speakers)
     spoken = np.flatnonzero([bool(own) for own in analysed])
     labels = labels._replace(speakers=speakers)
+    is_unlabelled = pretrained is not None and labels.phrases.max() < 0
     with single_threaded_blas():
-        known = learn_phrases([analysed[at][0] for at in spoken], *labels.take(spoken)[:2])
+        utterances = [analysed[at][0] for at in spoken]
+        if is_unlabelled:
+            labels.phrases[spoken] = find_phrases(utterances, speakers[spoken])
+        known = learn_phrases(utterances, *labels.take(spoken)[:2], rng.spawn(1)[0], is_unlabelled)
 
     # A frozen step may have heard these very speakers, and would then flatter every impostor.
     rounds = [
@@ -154,11 +168,19 @@ def fit_system(
     n_speakers = len(set(speakers)) if speakers.max() >= 0 else len(kept)
     found: dict[str, Tail | None] = {}
     for name in KEEPS_OUT:
-        tails = list(filter(None, (_background_tail(name, own) for own in rounds)))
+        tails = list(filter(None, (background_tail(name, own) for own in rounds)))
         typical = (pretrained or {}).get(f"typical {name}")
         found[name] = _for_new_speakers(_strictest(tails), n_speakers, typical) if tails else None
     if pretrained:
-        strict = {name: with_margin(pretrained[name], n_speakers) for name in ("voice", "joint")}
+        strict = {name: pretrained[f"foreign {name}"] for name in ("voice", "joint")}
+        lengths = [brevity(analysed[at][0]) for at in spoken if labels.phrases[at] >= 0]
+        for name, own in strict.items():
+            if tail := found[name]:
+                # If a phrase may lie in two groups, no trial is sure to be of a new one.
+                least = pretrained[f"typical {name}"].shifts["novelty"] * is_unlabelled
+                found[name] = _with_unseen(tail, own, float(np.mean(lengths)), least)
+        if is_unlabelled:
+            found["phrase"] = None
         found["voice"] = voice = found["voice"] or strict["voice"]
         found["joint"] = found["joint"] or _joint_after(voice, strict)
     calibration, plain = _with_known_tails(fitted, found), rounds[0].get("plain")
@@ -167,8 +189,8 @@ def fit_system(
         warnings.warn(_NO_TRIALS, stacklevel=3)
         return system
     false_rejects = {}
-    if plain and labels.sessions.max() >= 0 and "target" in plain.kinds:
-        conditions = dict.fromkeys(("novelty", "takes", "free_speech"), np.zeros(1))
+    if plain and not is_unlabelled and labels.sessions.max() >= 0 and "target" in plain.kinds:
+        conditions = dict.fromkeys(("novelty", "takes", "free_speech", "brevity"), np.zeros(1))
         scores = calibrated(calibration, plain.raw, conditions).scores[plain.kinds == "target"]
         false_rejects[rate] = float(np.mean(scores < threshold_for(rate)))
     return replace(
@@ -214,6 +236,8 @@ def calibrate_system(
 
     # The trials speak for enrollments like theirs. One that goes further gets a higher bar.
     origins = {name: max(own.conditions[name] for own in people) for name in people[0].conditions}
+    origins["brevity"] = float(np.mean([own.conditions["brevity"] for own in people]))
+    share_new = system.conditions(people, trials)["novelty"].mean()
     with_more = None
     if not all(model.allows_for_enrollment_size for model in system.engine.models):
         more = system.people([repeat_takes(own, _MORE_TAKES) for own in voiceprints])
@@ -222,6 +246,8 @@ def calibrate_system(
     for name, own in found.items():
         if own:
             shifts = dict(base[name].shifts) if name in base else {}
+            if "novelty" in shifts:
+                shifts["novelty"] = shifts["novelty"] * (1 - share_new)
             if with_more and (raised := tail_of(name, with_more, kinds)):
                 shifts["takes"] = shift_between(own, raised, np.log(_MORE_TAKES))
             tails[name] = Tail(own.quantiles, shifts, origins)
