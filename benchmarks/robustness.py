@@ -9,8 +9,9 @@ import argparse
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
-from itertools import permutations
+from itertools import cycle, islice, permutations
 from pathlib import Path
 from unittest import mock
 
@@ -78,9 +79,12 @@ def enrolled(folder: str, effect: Effect = np.asarray) -> dict[str, tdsv.Voicepr
     }
 
 
-def scores_of(folder: str, people: dict, effect: Effect, *kinds: str) -> list[np.ndarray]:
+def scores_of(
+    folder: str, people: dict, effect: Effect, *kinds: str, most: int = 10**6
+) -> list[np.ndarray]:
     own = protocol(folder)
-    rows = np.flatnonzero(np.isin(own.kinds, kinds))
+    each = (np.flatnonzero(own.kinds == kind) for kind in kinds)
+    rows = np.concatenate([found[:: len(found) // most + 1] for found in each])
     audio = {test: (effect(samples_of(test)), RATE) for test in dict.fromkeys(own.tests)}
     scores = VERIFIER.score_trials(
         [audio[own.tests[at]] for at in rows], list(map(people.get, own.claims[rows]))
@@ -161,6 +165,66 @@ def shared_sounds() -> None:
     print_table(
         header,
         (row(name, snr) for name in ("music", "ticking", "talk", "prompt") for snr in (10, 15)),
+    )
+
+
+def sound_alone() -> None:
+    """Try many stretches, as one that is loud where the phrase is faint is rare."""
+
+    def row(name: str) -> Iterator[str]:
+        found: list[tuple[bool, bool]] = []
+        for folder in FOLDERS:
+            for speech in islice(cycle(protocol(folder).models.values()), 250):
+                under = stretch(name)
+                takes = [
+                    (mix(np.pad(samples_of(own), 2400), under, RATE, 10), RATE)
+                    for own in speech
+                    if not own.free_speech
+                ]
+                with suppress(tdsv.EnrollmentError):
+                    person = VERIFIER.make_voiceprint(takes, check_takes=False)
+                    is_accepted = VERIFIER.verify(person, (under[: 2 * RATE], RATE)).accepted
+                    found.append((is_accepted, is_accepted and not refusal(takes)))
+        yield from (name.capitalize(), str(len(found)), *map(str, np.sum(found, axis=0)))
+
+    header = [
+        "Sound, 10 dB below",
+        "Enrollments",
+        "Accepted alone, unchecked",
+        "With the checks of `enroll`",
+    ]
+    print_table(header, (list(row(name)) for name in ("music", "ticking", "talk")))
+
+
+def second_utterances() -> None:
+    """Put the same sound under the takes, the free speech, and both utterances of `phone`."""
+    own = protocol("phone")
+    rows = np.flatnonzero(np.isin(own.kinds, ["target", "impostor_known"]))
+
+    def row(name: str) -> list[str]:
+        under = stretch(name) if name != "none" else np.zeros(1)
+
+        @cache
+        def heard(audio: tdsv.Recording) -> tdsv.Recording:
+            samples = mix(np.pad(samples_of(audio), 2400), under, RATE, 10)
+            return tdsv.Recording((samples, RATE), free_speech=audio.free_speech)
+
+        people = {
+            model: VERIFIER.make_voiceprint(list(map(heard, speech)), check_takes=False)
+            for model, speech in own.models.items()
+        }
+        first, second = ([heard(tests[at]) for at in rows] for tests in (own.tests, own.free_tests))
+        scores = VERIFIER.score_trials(first, list(map(people.get, own.claims[rows])), second)
+        is_target = own.kinds[rows] == "target"
+        return [
+            name.capitalize(),
+            f"{accepted(scores[~is_target]):.1f}",
+            f"{100 - accepted(scores[is_target]):.0f}",
+        ]
+
+    print_table(
+        ["Sound", "Impostors accepted", "Owners rejected"],
+        map(row, ("none", "music", "ticking", "talk")),
     )
 
 
@@ -393,7 +457,16 @@ def voiceprints() -> None:
 if __name__ == "__main__":
     sections = {
         own.__name__: own
-        for own in (noise, shared_sounds, near_misses, enrollments, added_takes, voiceprints)
+        for own in (
+            noise,
+            shared_sounds,
+            sound_alone,
+            second_utterances,
+            near_misses,
+            enrollments,
+            added_takes,
+            voiceprints,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="*", choices=sections, default=list(sections))

@@ -25,7 +25,7 @@ from sklearn_tdsv._base.validation import Labels, as_recordings
 from sklearn_tdsv._scores.engine import Engine
 from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._verifier.background_trials import Scored, cross_fitted_scores, score_among
-from sklearn_tdsv._verifier.calibration import Tail, shift_between, tail_of
+from sklearn_tdsv._verifier.calibration import Tail, shift_between, tail_of, with_margin
 from sklearn_tdsv._verifier.system import System, name_background
 from sklearn_tdsv._verifier.training import background_tail
 from sklearn_tdsv.datasets import load_recordings
@@ -109,6 +109,9 @@ def hardest_tails(engine: Engine, rng: np.random.Generator) -> dict[str, Tail]:
         one, several = (tail_of(name, own.raw, own.kinds) for own in trials)
         shift = shift_between(several, one, 1)
         tails[name] = Tail(one.quantiles - shift, {"brevity": shift})
+    # Free speech tells men from women better than one word does, so that a tail of both sexes
+    # flatters it more. Its standard error makes up for that.
+    tails["joint"] = with_margin(tails["joint"], len(set(labels.speakers)))
     return tails
 
 

@@ -1,167 +1,138 @@
 """Decode a recording to one channel of float32."""
 
-import io
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import soundfile
 import soxr
 
 from sklearn_tdsv._audio.kernels import remove_offset
+from sklearn_tdsv._audio.streams import Stream, TooLongError, open_stream
 from sklearn_tdsv._base.errors import AudioError
-from sklearn_tdsv._base.recording import Recording, Upload, as_recording, is_waveform
+from sklearn_tdsv._base.recording import Recording, as_recording
 from sklearn_tdsv._base.threads import map_items
 
-MAX_SECONDS = 2 * 3600
 MAX_CHANNELS = 32
 LOWEST_RATE = 4000
 MAX_RATE = 384_000
 MIN_SECONDS = 0.1
-_BLOCK = 1 << 18  # Samples a channel decoded at a time, so that only the result is held whole.
-_UNKNOWN_LENGTH = 2**63 - 1  # What libsndfile reports for a stream that states no length.
-# Naming the demuxer keeps FFmpeg from taking the file for a playlist and following its links.
-_PYAV_DEMUXERS = {"m4a": "mov", "x-m4a": "mov", "mp4": "mov", "webm": "matroska"}
 _FULL_SCALE = {"u1": 2.0**7, "i1": 2.0**7, "i2": 2.0**15, "i4": 2.0**31}
+_OPPOSITE = -0.5  # A channel that correlates less with the loudest was wired the wrong way round.
 
 Result = TypeVar("Result")
 
 
-class _Stream(NamedTuple):
-    rate: int
-    n_channels: int
-    n_samples: int | None
-    blocks: Callable[[int], Iterator[np.ndarray]]  # From a sample on, as (samples, channels).
+class Limits(NamedTuple):
+    """How much is decoded at most. The samples are those of all channels."""
+
+    seconds: float = np.inf
+    samples: float = np.inf
+    packets: float = np.inf
 
 
-def _array_stream(samples: Any, rate: Any) -> _Stream:
-    samples = np.asarray(samples)
-    if samples.ndim not in (1, 2) or not float(rate).is_integer():
-        raise ValueError(f"needs 1-D or 2-D samples and a whole rate, not {samples.shape}, {rate}")
-    kind = samples.dtype.str[1:]
-    if samples.dtype.kind != "f" and kind not in _FULL_SCALE:
-        raise ValueError(f"has samples of type {samples.dtype}; use float, int16, int32 or uint8")
-    table = samples[:, None] if samples.ndim == 1 else samples
-    if 0 < table.shape[0] < table.shape[1]:
-        table = table.T
-
-    def blocks(first: int) -> Iterator[np.ndarray]:
-        for start in range(first, len(table), _BLOCK):
-            block = table[start : start + _BLOCK].astype(np.float32, copy=False)
-            if kind in _FULL_SCALE:
-                block = (block - 128 * (kind == "u1")) / _FULL_SCALE[kind]
-            yield block
-
-    return _Stream(int(rate), table.shape[1], len(table), blocks)
+RECORDING_LIMITS = Limits(2 * 3600)
+# Anybody may send an attempt, so none may cost more than a second, however it is encoded.
+ATTEMPT_LIMITS = Limits(120, 12_000_000, 15_000)
 
 
-@contextmanager
-def _soundfile_stream(file: IO[bytes]) -> Iterator[_Stream]:
-    # With a descriptor libsndfile reads without calling back into Python. It closes the copy.
-    handle = file if isinstance(file, io.BytesIO) else os.dup(file.fileno())
-    try:
-        with soundfile.SoundFile(handle) as sound:
-
-            def blocks(first: int) -> Iterator[np.ndarray]:
-                if first:
-                    sound.seek(min(first, sound.frames))
-                while len(block := sound.read(_BLOCK, "float32", always_2d=True)):
-                    yield block
-                    if len(block) < _BLOCK:
-                        return
-
-            n_samples = None if sound.frames == _UNKNOWN_LENGTH else sound.frames
-            yield _Stream(sound.samplerate, sound.channels, n_samples, blocks)
-    except soundfile.LibsndfileError as error:
-        raise ValueError(
-            f"cannot be decoded ({error.error_string.rstrip('.')}): it is damaged, compressed "
-            "in an unsupported way such as SPHERE's shorten, or M4A or WebM without its suffix "
-            "or `format`"
-        ) from error
-
-
-@contextmanager
-def _pyav_stream(file: IO[bytes], demuxer: str) -> Iterator[_Stream]:
-    try:
-        import av
-    except ImportError as error:
-        raise ValueError("needs PyAV: install the 'av' extra, sklearn-tdsv[av]") from error
-    try:
-        with av.open(file, "r", format=demuxer) as container:
-            if not container.streams.audio or not container.streams.audio[0].codec_context:
-                raise ValueError("holds no audio track that can be decoded")
-            track = container.streams.audio[0]
-            rate, n_channels = (
-                track.codec_context.sample_rate,
-                track.codec_context.layout.nb_channels,
-            )
-            to_float = av.AudioResampler("fltp", rate=rate)
-
-            def blocks(first: int) -> Iterator[np.ndarray]:
-                for frame in container.decode(track):
-                    for converted in to_float.resample(frame):
-                        block = converted.to_ndarray().T
-                        yield block[max(first, 0) :]
-                        first -= len(block)
-
-            seconds = container.duration and container.duration / av.time_base
-            n_samples = int(seconds * rate) if seconds else None
-            yield _Stream(rate, n_channels, n_samples, blocks)
-    except av.FFmpegError as error:
-        raise ValueError(f"cannot be decoded ({error.strerror})") from error
-
-
-@contextmanager
-def _open(recording: Recording) -> Iterator[_Stream]:
-    source = recording.source
-    if is_waveform(source):
-        yield _array_stream(*source)
-        return
-    if isinstance(source, tuple) and is_waveform(source[::-1]):
-        raise ValueError("has its rate first; give (samples, sample_rate)")
-    if not isinstance(source, str | os.PathLike | Upload):
-        raise ValueError(
-            "is not audio: give a path, bytes, or a waveform as (samples, sample_rate)"
-        )
-    hint = recording.format or Path(recording.name).suffix
-    demuxer = _PYAV_DEMUXERS.get(hint.lower().split(";")[0].split("/")[-1].strip(". "))
-    with io.BytesIO(source.data) if isinstance(source, Upload) else Path(source).open("rb") as file:
-        if not (len(source.data) if isinstance(source, Upload) else Path(source).stat().st_size):
-            raise ValueError("is empty, or is a pipe")
-        with _pyav_stream(file, demuxer) if demuxer else _soundfile_stream(file) as stream:
-            yield stream
-
-
-def _check_limits(stream: _Stream, n_samples: float) -> None:
+def _check_limits(stream: Stream, n_samples: float, limits: Limits) -> None:
     if not 0 < stream.rate <= MAX_RATE:
         raise ValueError(f"has a rate of {stream.rate} Hz; the limit is {MAX_RATE} Hz")
     if stream.n_channels > MAX_CHANNELS:
         raise ValueError(f"has {stream.n_channels} channels; the limit is {MAX_CHANNELS}")
-    if n_samples > MAX_SECONDS * stream.rate:
-        raise ValueError(f"is longer than the limit of {MAX_SECONDS // 3600} hours; split it")
+    if n_samples > limits.seconds * stream.rate:
+        most = (
+            f"{limits.seconds / 3600:g} hours" if limits.seconds > 3600 else f"{limits.seconds} s"
+        )
+        raise TooLongError(f"is longer than the limit of {most}; split it")
+    if n_samples * stream.n_channels > limits.samples:
+        raise TooLongError(f"has more than {limits.samples:,} samples")
 
 
-def _mono_blocks(stream: _Stream, segment: tuple[float, float] | None) -> Iterator[np.ndarray]:
-    start, end = segment or (0, np.inf)
+def mono_blocks(stream: Stream, recording: Recording, limits: Limits) -> Iterator[np.ndarray]:
+    """Return the recording's segment and channel, or the mean of all its channels."""
+    start, end = recording.segment or (0, np.inf)
     if not 0 <= start < end:
-        raise ValueError(f"has the segment {segment}; it must start at 0 or later, before its end")
+        raise ValueError(
+            f"has the segment {recording.segment}; it must start at 0 or later, before its end"
+        )
+    if (recording.channel or 0) >= stream.n_channels:
+        raise ValueError(
+            f"has no channel {recording.channel}: its {stream.n_channels} are counted from 0"
+        )
     first, wanted = round(start * stream.rate), np.round((end - start) * stream.rate)
-    _check_limits(stream, min((stream.n_samples or 0) - first, wanted))
-    n_read = 0
-    for block in stream.blocks(first):
-        block = block[: int(min(len(block), wanted - n_read))]
-        n_read += len(block)
-        _check_limits(stream, n_read)
-        # Full scale is 1. The bound admits floats that hold int32 values, and refuses NaN.
-        if not np.vdot(block, block) <= 2.0**64 * block.size:
-            raise ValueError("holds samples that are NaN, infinite or far out of range")
-        n_channels = block.shape[1]
-        yield block[:, 0] if n_channels == 1 else block @ np.full(n_channels, 1 / n_channels, "f4")
-        if n_read >= wanted:
-            return
+    _check_limits(stream, min((stream.n_samples or 0) - first, wanted), limits)
+
+    def blocks() -> Iterator[np.ndarray]:
+        n_read = 0
+        for block in stream.blocks(first):
+            block = block[: int(min(len(block), wanted - n_read))]
+            n_read += len(block)
+            _check_limits(stream, n_read, limits)
+            yield checked_block(block if recording.channel is None else block[:, recording.channel])
+            if n_read >= wanted:
+                return
+
+    return mixed_down(blocks())
+
+
+def checked_block(samples: np.ndarray) -> np.ndarray:
+    """Return samples as float32 of shape (samples, channels), with full scale at 1."""
+    kind = samples.dtype.str[1:]
+    if samples.dtype.kind != "f" and kind not in _FULL_SCALE:
+        raise ValueError(f"has samples of type {samples.dtype}; use float, int16, int32 or uint8")
+    block = (samples[:, None] if samples.ndim == 1 else samples).astype(np.float32, copy=False)
+    if not 0 < block.shape[1] <= MAX_CHANNELS:
+        raise ValueError(f"has {block.shape[1]} channels; the limit is {MAX_CHANNELS}")
+    if kind in _FULL_SCALE:
+        return (block - 128 * (kind == "u1")) / _FULL_SCALE[kind]
+    # The bound admits floats that hold int32 values, and refuses NaN.
+    if not np.vdot(block, block) <= 2.0**64 * block.size:
+        raise ValueError("holds samples that are NaN, infinite or far out of range")
+    return block
+
+
+def mixed_down(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Mix blocks of (samples, channels) to one channel."""
+    products: Any = 0.0
+    for block in blocks:
+        if block.shape[1] == 1 or not len(block):
+            yield block[:, 0]
+        else:
+            centred = block - np.full(len(block), 1 / len(block), np.float32) @ block
+            products = products + (centred.T @ centred).astype(float)
+            yield block @ _mixing_weights(products)
+
+
+def _mixing_weights(products: Any) -> np.ndarray:
+    """Weigh channels equally, but turn over any that would cancel the loudest."""
+    powers = np.diag(products)
+    is_opposite = products[powers.argmax()] < _OPPOSITE * np.sqrt(powers * powers.max())
+    return np.where(is_opposite, -1, 1).astype(np.float32) / len(powers)
+
+
+def check_rates(own_rate: int, rate: int) -> None:
+    """Refuse audio below the rate of a model."""
+    if own_rate < rate:
+        check_speech_rate(own_rate)
+        raise ValueError(
+            f"is sampled at {own_rate} Hz, below the model's {rate} Hz; train the model "
+            f"with sample_rate={own_rate} (tdsv train --sample-rate {own_rate})"
+        )
+
+
+def resampled(blocks: Iterable[np.ndarray], own_rate: int, rate: int) -> Iterator[np.ndarray]:
+    """Bring blocks of one channel down to a rate."""
+    check_rates(own_rate, rate)
+    if own_rate == rate:
+        yield from blocks
+        return
+    resampler, offset = soxr.ResampleStream(own_rate, rate, 1), None
+    for block in filter(len, blocks):
+        # The resampler starts from zero, so a DC offset would ring at both ends.
+        offset = block.mean() if offset is None else offset
+        yield resampler.resample_chunk(block - offset)
+    yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 
 def check_speech_rate(rate: int) -> int:
@@ -172,38 +143,25 @@ def check_speech_rate(rate: int) -> int:
 
 
 def sample_rate_of(recording: Recording) -> int:
-    """Read the rate without decoding, and refuse what the header shows to be past a limit."""
-    with _open(recording) as stream:
-        _check_limits(stream, 0 if recording.segment else stream.n_samples or 0)
+    """Read the rate, and refuse what the header shows to be past a limit."""
+    with open_stream(recording) as stream:
+        _check_limits(stream, 0 if recording.segment else stream.n_samples or 0, RECORDING_LIMITS)
         return stream.rate
 
 
-def decode(recording: Recording, rate: int | None = None) -> tuple[np.ndarray, int]:
+def decode(
+    recording: Recording, rate: int | None = None, limits: Limits = RECORDING_LIMITS
+) -> tuple[np.ndarray, int]:
     """Return one channel at `rate`, by default the recording's own, and that rate."""
-    with _open(recording) as stream:
+    with open_stream(recording, limits.packets) as stream:
         rate = rate or stream.rate
-        if stream.rate < rate:
-            check_speech_rate(stream.rate)
-            raise ValueError(
-                f"is sampled at {stream.rate} Hz, below the model's {rate} Hz; train the model "
-                f"with sample_rate={stream.rate} (tdsv train --sample-rate {stream.rate})"
-            )
-        blocks = _mono_blocks(stream, recording.segment)
-        nothing = np.zeros(0, np.float32)
-        if stream.rate == rate:
-            return np.concatenate([nothing, *blocks]), rate
-        resampler = soxr.ResampleStream(stream.rate, rate, 1)
-        parts, offset = [], None
-        for block in filter(len, blocks):
-            # The resampler starts from zero, so a DC offset would ring at both ends.
-            offset = block.mean() if offset is None else offset
-            parts.append(resampler.resample_chunk(block - offset))
-        return np.concatenate([*parts, resampler.resample_chunk(nothing, last=True)]), rate
+        blocks = resampled(mono_blocks(stream, recording, limits), stream.rate, rate)
+        return np.concatenate([np.zeros(0, np.float32), *blocks]), rate
 
 
-def load_speech(recording: Recording, rate: int) -> np.ndarray:
+def load_speech(recording: Recording, rate: int, limits: Limits = RECORDING_LIMITS) -> np.ndarray:
     """Decode for a front end: long enough, free of DC, with its sync points inside it."""
-    samples, _ = decode(recording, rate)
+    samples, _ = decode(recording, rate, limits)
     seconds = len(samples) / rate
     if seconds < MIN_SECONDS:
         raise ValueError(f"is too short: {seconds:.3f} s, where at least {MIN_SECONDS} s is needed")
@@ -234,7 +192,7 @@ def map_recordings(
 
 
 def read_audio(audio: Any, sample_rate: int | None = None) -> tuple[np.ndarray, int]:
-    """Decode a recording and mix it to one channel.
+    """Decode a recording, and mix it to one channel unless it names one.
 
     Parameters
     ----------

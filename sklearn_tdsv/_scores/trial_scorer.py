@@ -82,7 +82,7 @@ def _digest(items: list[Any]) -> str:
     for item in items:
         if is_audio(item):
             recording, content = next(contents)
-            facts: Any = (content, recording.sync_points, recording.segment)
+            facts: Any = (content, recording.sync_points, recording.part)
         elif isinstance(item, Utterance | np.ndarray):
             frames = np.ascontiguousarray(item)
             digest.update(frames.data)

@@ -11,7 +11,8 @@ from sklearn_tdsv._template.network import Network, predict
 NETWORKS = ("noise_loss", "shares_sound", "shared_loss", "words")
 _CORRECTING = NETWORKS[:3]
 _LEAST_LOSS = 0.015  # Below this an estimate is mostly the network's own error.
-_SHARING = (0.45, 0.85)  # The probabilities between which a shared sound comes to count in full.
+_SHARING = (0.3, 0.7)  # The probabilities between which a shared sound comes to count in full.
+_SHARED_MARGIN = 0.03  # For the estimate's error, which differs from one sound to the next.
 _MOST_STRANGENESS = 0.05  # The share of its training range by which a measure may leave it.
 _COLUMNS = [MEASURES.index(name) for name in ("takes_brevity", "completeness")]
 _SEVERAL_WORDS, _ONE_WORD = 0.18, 0.24  # The brevity of about 0.9 s of speech, and of 0.5 s.
@@ -31,7 +32,8 @@ def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndar
     loss = np.copysign(np.maximum(np.abs(loss) - _LEAST_LOSS, 0), loss)
     # Nothing is given back in conditions unlike any that were trained on.
     loss = np.minimum(loss, loss * np.maximum(1 - strangeness / _MOST_STRANGENESS, 0))
-    return loss + np.interp(expit(odds), _SHARING, (0, 1)) * np.minimum(shared_loss - loss, 0)
+    if_shared = np.minimum(np.minimum(shared_loss, 0) - _SHARED_MARGIN, loss)
+    return loss + np.interp(expit(odds), _SHARING, (0, 1)) * (if_shared - loss)
 
 
 def words(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:

@@ -28,10 +28,6 @@ MEASURES = (
     "has_takes",
 )
 _COLUMN = {name: n for n, name in enumerate(measures.PAIR_MEASURES)}
-_BEST_COVERED, _MAY_BE_COPY = MEASURES.index("test_covered_best"), 0.33
-# Cosines of frames. Two takes by one speaker almost never reach the first, and seldom the second.
-_SURE_COPY, _COPY = 0.9, 0.82
-_LOUD = 0.75  # The weight of a frame 7 dB below the loudest.
 _COMPLETENESS_SLACK = 0.42
 _LEAST_DIRECTION = 0.02  # A steady sound fits equally well both ways.
 _CHANCE_GAIN = 0.032  # The best impostors gain this much each time enrollment grows by e.
@@ -178,25 +174,6 @@ def compare(model: Template, tests: Tests, chosen: np.ndarray) -> np.ndarray:
         model.conditions[None].repeat(len(chosen), axis=0),
     ]
     return np.column_stack(columns)
-
-
-def copies_a_part(
-    model: Template, tests: Tests, chosen: np.ndarray, found: np.ndarray
-) -> np.ndarray:
-    """Tell which tests, with these `MEASURES`, are loud with a sound that is only part of a take.
-
-    That is a sound which played during enrollment. Where it was about as loud as the phrase it
-    would match by itself, and no correction can tell it from the owner.
-    """
-    takes, out = model.takes, np.zeros(len(chosen), bool)
-    for n in np.flatnonzero(found[:, _BEST_COVERED] > _MAY_BE_COPY):
-        frames = slice(*tests.spans[chosen[n]])
-        cosines = tests.forward.voice.vectors[frames] @ takes.voice.vectors.T
-        nearest, is_loud = cosines.max(axis=1), tests.forward.weights[frames] > _LOUD
-        if nearest.max() > _SURE_COPY and (nearest[is_loud] > _COPY).any():
-            is_missing = (cosines.max(axis=0) < _COPY) & (takes.weights > _LOUD)
-            out[n] = np.logical_or.reduceat(is_missing, takes.offsets[:-1]).all()
-    return out
 
 
 def compare_free_speech(model: Template, utterance: EmbeddedUtterance) -> float:

@@ -30,7 +30,7 @@ _PAUSE_DB = 6
 
 
 class Frames(NamedTuple):
-    """Every frame of some audio, pauses too: phrase vectors, commonness, weights and levels in dB."""
+    """Frames of speech and pauses alike: phrase vectors, commonness, weights and dB levels."""
 
     vectors: np.ndarray
     commonness: np.ndarray

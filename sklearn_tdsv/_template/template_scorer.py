@@ -16,6 +16,7 @@ from sklearn_tdsv._base.threads import map_items, map_pieces
 from sklearn_tdsv._base.utterance import Utterance, check_front_end
 from sklearn_tdsv._base.validation import check_stored_array
 from sklearn_tdsv._template import evidence, matching
+from sklearn_tdsv._template.copies import copies_a_part
 from sklearn_tdsv._template.matching import MAX_FRAMES, NO_MATCH, Template
 from sklearn_tdsv._template.network import Network, check_network, shipped_networks
 from sklearn_tdsv._template.spaces import EmbeddedUtterance, check_embedded
@@ -23,7 +24,7 @@ from sklearn_tdsv._template.trajectories import FRAME_SECONDS
 
 MAX_PHRASE_SECONDS = round(MAX_FRAMES * FRAME_SECONDS)
 _REPEAT_DIRECTION = 0.05  # Other words fit a take about as badly forwards as backwards.
-_SHARED_SOUND = -0.04  # A correction below this shows a sound that both recordings hold.
+_SHARED_SOUND = -0.02  # A correction below this shows a sound that both recordings hold.
 _CELLS_PER_TASK = 5e6  # Pairs of frames: about 40 ms.
 
 
@@ -51,7 +52,7 @@ def _compare_task(
 ) -> np.ndarray:
     each = [matching.compare(model, tests, chosen) for model, chosen in task]
     is_copy = [
-        matching.copies_a_part(model, tests, chosen, own)
+        copies_a_part(model, tests, chosen, own)
         for (model, chosen), own in zip(task, each, strict=True)
     ]
     found = np.concatenate(each)
@@ -193,7 +194,21 @@ class TemplateScorer(SpeakerModel):
         ndarray of bool
         """
         is_phrase = (parts["phrase"] > 0) | (parts["direction"] > _REPEAT_DIRECTION)
-        return is_phrase | (parts["correction"] < _SHARED_SOUND)
+        return is_phrase | self.shares_sound(parts)
+
+    def shares_sound(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Tell which utterances seem to hold a sound, such as music, that the takes hold too.
+
+        Parameters
+        ----------
+        parts : dict of str to ndarray
+            Their partial scores, by name.
+
+        Returns
+        -------
+        ndarray of bool
+        """
+        return parts["correction"] < _SHARED_SOUND
 
     def with_models(self, models: Mapping[Any, Template]) -> Self:
         """Return a scorer with the same settings that holds exactly these models.

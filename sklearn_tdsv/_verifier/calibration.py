@@ -17,7 +17,7 @@ LEAST_SCORES = 50
 _RATES = np.array([0.1, 0.01, 0.001])
 _DEVIATES = -ndtri(_RATES)
 _LEAST_IN_TAIL = 5  # Scores beyond a quantile, for it to be read and not extrapolated.
-_LOWEST = -50.0
+LOWEST_DEVIATE = -50.0
 # Added takes come from more sessions than any that a tail was fitted on, and impostors gain from
 # each. In deviates for each factor of e, as measured on telephone calls.
 _GROWTH_COST = 0.1
@@ -63,7 +63,7 @@ class Tail(NamedTuple):
         low, middle, high = quantiles
         below, above = _DEVIATES[1] - _DEVIATES[0], _DEVIATES[2] - _DEVIATES[1]
         slope = np.where(scores > middle, above / (high - middle), below / (middle - low))
-        return np.maximum(_DEVIATES[1] + slope * (scores - middle), _LOWEST)
+        return np.maximum(_DEVIATES[1] + slope * (scores - middle), LOWEST_DEVIATE)
 
     @property
     def plain(self) -> "Tail":
@@ -143,6 +143,12 @@ def calibrated(
     for reason, applies in reversed([*raw.faults.items(), ("wrong phrase", True)]):
         reasons[is_words & applies] = reason
     return Evidence(values, reasons)
+
+
+def best_of(deviates: np.ndarray, chances: np.ndarray) -> np.ndarray:
+    """Lower the deviates of scores that were the best of several chances (Sidak 1967)."""
+    lowered = np.minimum(ndtri_exp(chances * log_ndtr(deviates)), deviates)
+    return np.where(chances > 1, np.maximum(lowered, LOWEST_DEVIATE), deviates)
 
 
 def tail_of(name: str, raw: RawScores, kinds: np.ndarray) -> Tail | None:

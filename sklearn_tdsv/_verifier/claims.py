@@ -7,23 +7,41 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_tdsv._base.errors import AudioError
-from sklearn_tdsv._base.validation import as_items, as_recordings
+from sklearn_tdsv._base.validation import as_items
 from sklearn_tdsv._scores.trials import Distinct
+from sklearn_tdsv._template.template_scorer import TemplateScorer
 from sklearn_tdsv._verifier.hearing import NOISY_SNR, Heard, hear_attempts
+from sklearn_tdsv._verifier.locating import locate
 from sklearn_tdsv._verifier.names import canonical_name
-from sklearn_tdsv._verifier.policy import Evidence
+from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
 from sklearn_tdsv._verifier.roster import Roster
 from sklearn_tdsv._verifier.system import System, Trials
 from sklearn_tdsv._verifier.take_checks import listen
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, may_be_noise
 
+_CLOSE_MATCH = 0.27  # A voice score that about a tenth of true attempts reach.
+
 
 class Claims(NamedTuple):
-    """The people claimed, the trials on them, and whether each trial's attempt is noisy."""
+    """The people claimed, the trials on them, and whether each trial's attempt is noisy.
+
+    `spans` has the start and end of each trial's phrase, in seconds.
+    """
 
     voiceprints: Sequence[Voiceprint]
     trials: Trials
     is_noisy: np.ndarray
+    spans: np.ndarray
+    heard: Sequence[Heard]
+
+
+def _are_noise(heard: Sequence[Heard], positions: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
+    """Tell which of the doubted positions hold a sound that is not speech."""
+    if not is_doubted.any():
+        return is_doubted
+    doubted = np.unique(positions[is_doubted])
+    sounds = listen([heard[at].recording for at in doubted])
+    return is_doubted & np.isin(positions, doubted[[not own.is_speech for own in sounds]])
 
 
 def make_claims(
@@ -32,23 +50,30 @@ def make_claims(
     person_of: np.ndarray,
     test_of: np.ndarray,
     second_of: np.ndarray | None = None,
+    *,
+    search_with: System | None = None,
 ) -> Claims:
-    """Make trials in which a noise counts as silence, wherever it could otherwise match."""
+    """Make trials in which a noise counts as silence, wherever it could otherwise match.
+
+    Given a system to `search_with`, a trial's test is the best place in its attempt.
+    """
 
     def if_speech(positions: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
-        if not is_doubted.any():
-            return positions
-        doubted = np.unique(positions[is_doubted])
-        sounds = listen([heard[at].recording for at in doubted])
-        is_noise = is_doubted & np.isin(positions, doubted[[not own.is_speech for own in sounds]])
-        return np.where(is_noise, len(heard), positions)
+        return np.where(_are_noise(heard, positions, is_doubted), len(heard), positions)
 
     is_noisy = np.array([own.snr < NOISY_SNR for own in heard])[test_of]
+    chances, spans = None, np.full((len(test_of), 2), np.nan)
+    if search_with is not None:
+        heard, test_of, chances, spans = locate(
+            search_with, search_with.people(voiceprints), heard, person_of, test_of
+        )
     test_of = if_speech(test_of, np.array(list(map(may_be_noise, voiceprints)))[person_of])
     if second_of is not None:
         second_of = if_speech(second_of, np.ones(len(second_of), bool))
     speech = [*(own.speech for own in heard), ()]
-    return Claims(voiceprints, Trials(speech, person_of, test_of, second_of), is_noisy)
+    return Claims(
+        voiceprints, Trials(speech, person_of, test_of, second_of, chances), is_noisy, spans, heard
+    )
 
 
 def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech: Any) -> Claims:
@@ -74,15 +99,25 @@ def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech
             f"{' and '.join(given)} must hold one recording for each of the {len(claims)} claims."
         )
     try:
-        heard = hear_attempts(system.engine, as_recordings(distinct.items))
+        heard = hear_attempts(system.engine, distinct.items)
     except AudioError as error:
         raise error.renumbered((n, at) for own in positions for at, n in enumerate(own)) from None
     person_of = np.array([number_of[own] for own in claims])
-    return make_claims(voiceprints, heard, person_of, *map(np.array, positions))
+    return make_claims(voiceprints, heard, person_of, *map(np.array, positions), search_with=system)
 
 
-def evidence_for(system: System, claims: Claims) -> Evidence:
-    """Return the calibrated evidence. Noise is the reason wherever it could explain a failure."""
-    evidence = system.evidence(system.people(claims.voiceprints), claims.trials)[0]
+def evidence_for(system: System, claims: Claims) -> tuple[Evidence, np.ndarray]:
+    """Return the calibrated evidence, and the engine's partial scores.
+
+    Noise is the reason wherever it could explain a failure.
+    """
+    evidence, parts = system.evidence(system.people(claims.voiceprints), claims.trials)
     evidence.reasons[claims.is_noisy & claims.trials.spoken] = "too noisy"
-    return evidence
+    if isinstance(model := system.engine.models[0], TemplateScorer):
+        # So close a match may be a noise that drowned the takes, played again.
+        is_close = model.name_parts(parts)["voice"] > _CLOSE_MATCH
+        is_noise = _are_noise(claims.heard, claims.trials.test_of, is_close)
+        for own in evidence.values.values():
+            own[is_noise] = NO_SPEECH
+        evidence.reasons[is_noise] = "no speech"
+    return evidence, parts

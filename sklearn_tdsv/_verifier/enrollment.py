@@ -1,13 +1,17 @@
 """Make voiceprints from recordings, and refuse those too poor to protect anybody."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from sklearn_tdsv._base.recording import Recording
-from sklearn_tdsv._base.utterance import are_copies, thinned
+from sklearn_tdsv._base.recording import Recording, is_audio
+from sklearn_tdsv._base.utterance import Utterance, are_copies, thinned
+from sklearn_tdsv._base.validation import as_recordings
 from sklearn_tdsv._scores.engine import Speech
+from sklearn_tdsv._template.copies import shares_a_loud_sound
 from sklearn_tdsv._template.matching import warping_path
 from sklearn_tdsv._template.spaces import unit_rows
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
@@ -21,6 +25,7 @@ from sklearn_tdsv._verifier.hearing import (
     hear,
     is_too_long,
 )
+from sklearn_tdsv._verifier.names import canonical_word
 from sklearn_tdsv._verifier.system import System
 from sklearn_tdsv._verifier.take_checks import find_problems, is_same_recording, listen, too_noisy
 from sklearn_tdsv._verifier.voiceprint import (
@@ -28,17 +33,20 @@ from sklearn_tdsv._verifier.voiceprint import (
     Voiceprint,
     audio_of,
     entries_of,
+    is_take,
     join_entries,
     make_entry,
     speech_of,
 )
 
 MAX_TAKES = 50
+MAX_WORDS, MAX_WORD_TAKES = 50, 10
+_LONGEST_WORD = 2.5  # Seconds of speech, so that the longest prompt is within an attempt's limit.
 MOST_FOLLOWED_TAKES = 6  # `add_takes` grows a voiceprint no further.
 _ANCHOR_TAKES = 3  # Enrolled takes that stay, so that a voiceprint cannot drift to another voice.
 # A take is another phrase if, against the others, its phrase evidence is plainly low, or if it is
 # doubtful and the voice evidence is low: for single words that is the sharper of the two.
-_PLAINLY_LOW, _DOUBTFUL, _LOW_VOICE = 1.1, 2.15, 1.3
+_PLAINLY_LOW, _DOUBTFUL, _LOW_VOICE = 1.1, 2.15, 1.0
 _COPY_SIMILARITY = 0.92  # Of aligned frames. Real takes reach 0.8.
 
 
@@ -69,10 +77,10 @@ def check_count(recordings: Sequence[Recording]) -> None:
 
 
 def _check_usable(heard: Sequence[Heard]) -> None:
+    _refuse(heard, "too long", {at: TOO_LONG for at, own in enumerate(heard) if is_too_long(own)})
     _refuse(
         heard, "no speech", {at: NO_SPEECH_HEARD for at, own in enumerate(heard) if not own.speech}
     )
-    _refuse(heard, "too long", {at: TOO_LONG for at, own in enumerate(heard) if is_too_long(own)})
 
 
 def _check_quality(system: System, heard: Sequence[Heard], earlier: Sequence[Speech] = ()) -> None:
@@ -89,6 +97,12 @@ def _check_quality(system: System, heard: Sequence[Heard], earlier: Sequence[Spe
         or any(is_same_recording(sounds[at], sounds[other]) for other in takes[:n])
     }
     _refuse(heard, "copy", copies)
+    shared = {
+        at: "holds a recorded sound that an earlier take holds too; record with nothing playing"
+        for n, at in enumerate(takes)
+        if any(_share_a_sound(heard[other].speech[0], heard[at].speech[0]) for other in takes[:n])
+    }
+    _refuse(heard, "copy", shared)
     speech = [*earlier, *(heard[at].speech for at in takes)]
     if len(speech) > 1 and "phrase" in (system.calibration or ()):
         disagreement = _disagreement(system, speech, len(earlier))
@@ -114,6 +128,12 @@ def _disagreement(system: System, takes: list[Speech], n_earlier: int) -> np.nda
     if system.engine.fusion is not None:  # The voice's tail may be that of the fused score.
         return _PLAINLY_LOW - phrase
     return np.maximum(_PLAINLY_LOW - phrase, (_LOW_VOICE - voice) * (phrase < _DOUBTFUL))
+
+
+def _share_a_sound(first: Utterance, second: Utterance) -> bool:
+    if "voice_commonness" not in first.columns or first.weights is None or second.weights is None:
+        return False
+    return shares_a_loud_sound(first.frames @ second.frames.T, first.weights, second.weights)
 
 
 def _is_copy(first: Speech, second: Speech) -> bool:
@@ -149,6 +169,74 @@ def build_voiceprint(
     return join_entries(system.background, _entries(system, heard, keep_audio))
 
 
+def read_words(words: Any) -> dict[str, list[Recording]]:
+    """Check a caller's words and the number of their takes, before any is read."""
+    if not isinstance(words, Mapping):
+        raise ValueError("words must be a dict from each word to its takes.")
+    found = {
+        canonical_word(word): [
+            replace(own, free_speech=False)
+            for own in as_recordings([takes] if is_audio(takes) else takes, f"words[{word!r}]")
+        ]
+        for word, takes in words.items()
+    }
+    if not 2 <= len(found) == len(words) <= MAX_WORDS:
+        raise EnrollmentError(f"Give from 2 to {MAX_WORDS} different words.", "number of takes")
+    for word, takes in found.items():
+        if len(takes) > MAX_WORD_TAKES:
+            raise EnrollmentError(
+                f"Give at most {MAX_WORD_TAKES} takes of {word!r}, not {len(takes)}.",
+                "number of takes",
+                word=word,
+            )
+    return found
+
+
+def build_words(
+    system: System, words: dict[str, list[Recording]], *, check_takes: bool, keep_audio: bool
+) -> Voiceprint:
+    """Make a voiceprint of words for prompts."""
+    entries: list[Entry] = []
+    earlier: list[Speech] = []
+    for word, takes in words.items():
+        try:
+            heard = hear(system.engine, takes)
+            _check_usable(heard)
+            text = f"holds over {_LONGEST_WORD} s of speech, the limit for a word"
+            _refuse(
+                heard,
+                "too long",
+                {at: text for at, own in enumerate(heard) if own.seconds > _LONGEST_WORD},
+            )
+            text = "is also a take of another word"
+            _refuse(
+                heard,
+                "copy",
+                {
+                    at: text
+                    for at, own in enumerate(heard)
+                    if any(are_copies(own.speech[0], other[0]) for other in earlier)
+                },
+            )
+            if check_takes:
+                _check_quality(system, heard)
+        except EnrollmentError as error:
+            raise EnrollmentError(
+                f"Word {word!r}: {error}", error.code, error.position, word
+            ) from None
+        entries += [own | {"word": word} for own in _entries(system, heard, keep_audio)]
+        earlier += [own.speech for own in heard]
+    return join_entries(system.background, entries)
+
+
+def combine(phrase: Voiceprint, words: Voiceprint) -> Voiceprint:
+    """Join the pass-phrase and free speech of one voiceprint, if any, with the words of another."""
+    entries = [own for own in entries_of(phrase) if "word" not in own]
+    return join_entries(
+        words.background, entries + [own for own in entries_of(words) if "word" in own]
+    )
+
+
 def extend_voiceprint(
     system: System,
     voiceprint: Voiceprint,
@@ -167,17 +255,15 @@ def extend_voiceprint(
     if threshold is not None:
         positions = np.arange(len(heard))
         claims = make_claims([voiceprint], heard, np.zeros_like(positions), positions)
-        rejected = positions[evidence_for(system, claims).scores < threshold].tolist()
+        rejected = positions[evidence_for(system, claims)[0].scores < threshold].tolist()
         text = "does not sound like the person enrolled, so `verify` would reject it"
         _refuse(heard, "other voice", dict.fromkeys(rejected, text))
     entries = entries_of(voiceprint)
-    free, takes = (
-        [own for own in entries if own["free_speech"] == wanted] for wanted in (True, False)
-    )
+    takes, rest = list(filter(is_take, entries)), [own for own in entries if not is_take(own)]
     takes += [own | {"added": True} for own in _entries(system, heard, voiceprint.has_audio)]
     n_anchors = min(_ANCHOR_TAKES, voiceprint.n_takes)
     n_recent = max(MOST_FOLLOWED_TAKES, voiceprint.n_takes) - n_anchors
-    return join_entries(system.background, takes[:n_anchors] + takes[n_anchors:][-n_recent:] + free)
+    return join_entries(system.background, takes[:n_anchors] + takes[n_anchors:][-n_recent:] + rest)
 
 
 def upgrade_voiceprint(system: System, voiceprint: Voiceprint) -> Voiceprint:

@@ -19,11 +19,15 @@ class EnrollmentError(ValueError):
         "number of takes" or "already enrolled".
     position : int, default=None
         The index of the first recording at fault, from zero; free speech follows the takes.
+    word : str, default=None
+        From `enroll_words`: the word whose takes `position` counts.
     """
 
-    def __init__(self, message: str, code: str = "", position: int | None = None) -> None:
+    def __init__(
+        self, message: str, code: str = "", position: int | None = None, word: str | None = None
+    ) -> None:
         super().__init__(message)
-        self.code, self.position = code, position
+        self.code, self.position, self.word = code, position, word
 
 
 class VoiceprintError(ValueError):

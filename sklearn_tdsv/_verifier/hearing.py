@@ -1,32 +1,45 @@
 """Pass recordings through an engine, with one rule for what counts as speech in all engines."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_tdsv._audio.decoding import load_speech, map_recordings, sample_rate_of
-from sklearn_tdsv._audio.front_end import HIGHEST_DEFAULT_RATE
+from sklearn_tdsv._audio.decoding import ATTEMPT_LIMITS, load_speech, map_recordings, sample_rate_of
+from sklearn_tdsv._audio.front_end import HIGHEST_DEFAULT_RATE, FrontEnd
+from sklearn_tdsv._audio.streams import TooLongError
 from sklearn_tdsv._base.errors import AudioError, taken_from
-from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._base.recording import Recording, Upload
+from sklearn_tdsv._base.validation import as_recordings
 from sklearn_tdsv._scores.engine import Engine, Speech
+from sklearn_tdsv._scores.pipelines import unfrozen
 from sklearn_tdsv._template.learned_features import make_analyser
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
 from sklearn_tdsv._template.trajectories import FRAME_SECONDS
 
-TOO_LONG = f"holds over {MAX_PHRASE_SECONDS} s of speech, the limit for a take or an attempt"
+TOO_LONG = (
+    f"is past the limit for a take or an attempt: {MAX_PHRASE_SECONDS} s of speech, in at most "
+    f"{ATTEMPT_LIMITS.seconds} s, {ATTEMPT_LIMITS.samples:,} samples and "
+    f"{ATTEMPT_LIMITS.packets:,} packets"
+)
+MOST_BYTES = 48 << 20
 NOISY_SNR = 22  # Below this many dB, noise is the likeliest cause of a mismatch.
 NO_SPEECH_HEARD = "holds no speech: it is silent, or steady noise"
 
 
 class Heard(NamedTuple):
-    """A recording, its utterances, the seconds of speech in it, and their SNR in dB."""
+    """A recording, its utterances, the seconds of speech in it, and their SNR in dB.
+
+    The `samples` of a take or an attempt are at the engine's rate.
+    """
 
     recording: Recording
     speech: Speech
     seconds: float = 0.0
     snr: float = np.inf
+    samples: np.ndarray = np.zeros(0, np.float32)
 
 
 def _seconds_and_snr(rate: int | None, recording: Recording) -> tuple[float, float]:
@@ -60,11 +73,34 @@ def analyse_speech(engine: Engine, recordings: list[Recording]) -> list[Heard]:
     ]
 
 
+def _load(rate: int | None, recording: Recording) -> tuple[np.ndarray, int] | None:
+    """Decode a take or an attempt; None if it is past the limits. Free speech may last hours."""
+    if recording.free_speech:
+        return np.zeros(0, np.float32), 0
+    try:
+        rate = rate or min(sample_rate_of(recording), HIGHEST_DEFAULT_RATE)
+        return load_speech(recording, rate, ATTEMPT_LIMITS), rate
+    except TooLongError:
+        return None
+
+
 def hear(engine: Engine, recordings: list[Recording]) -> list[Heard]:
-    """Bring recordings to the form that is enrolled and scored."""
-    heard = analyse_speech(engine, recordings)
-    adapted = engine.adapt([own.speech for own in heard])
-    return [own._replace(speech=speech) for own, speech in zip(heard, adapted, strict=True)]
+    """Bring recordings to the form that is enrolled and scored, decoding each once."""
+    loaded = map_recordings(partial(_load, engine.sample_rate), recordings, None)
+    usable = {at: own for at, own in enumerate(loaded) if own}
+    # A user's own first step may want more of a recording than its samples.
+    is_ours = all(isinstance(unfrozen(own.analysis[0]), FrontEnd) for own in engine.chains)
+    inputs = [
+        Recording(own, recordings[at].sync_points) if is_ours and own[1] else recordings[at]
+        for at, own in usable.items()
+    ]
+    heard = [Heard(own, (), np.inf) for own in recordings]
+    with taken_from(list(usable)):
+        analysed = analyse_speech(engine, inputs) if inputs else []
+        adapted = engine.adapt([own.speech for own in analysed])
+    for (at, (samples, _)), own, speech in zip(usable.items(), analysed, adapted, strict=True):
+        heard[at] = Heard(recordings[at], speech, own.seconds, own.snr, samples)
+    return heard
 
 
 def is_too_long(heard: Heard) -> bool:
@@ -72,9 +108,18 @@ def is_too_long(heard: Heard) -> bool:
     return heard.seconds > MAX_PHRASE_SECONDS and not heard.recording.free_speech
 
 
-def hear_attempts(engine: Engine, recordings: list[Recording]) -> list[Heard]:
+def as_attempts(items: Sequence[Any], what: str = "X") -> list[Recording]:
+    """List takes or attempts. No more is read of an open file than one of them may hold."""
+    read = [Upload.of(own, MOST_BYTES) if hasattr(own, "read") else own for own in items]
+    return [
+        replace(own, free_speech=False) if own.free_speech else own
+        for own in as_recordings(read, what)
+    ]
+
+
+def hear_attempts(engine: Engine, items: Sequence[Any]) -> list[Heard]:
     """Hear attempts, and refuse those past the limit."""
-    recordings = [replace(own, free_speech=False) if own.free_speech else own for own in recordings]
+    recordings = as_attempts(items)
     heard = hear(engine, recordings)
     if reasons := {at: TOO_LONG for at, own in enumerate(heard) if is_too_long(own)}:
         raise AudioError.about(recordings, reasons)

@@ -1,6 +1,7 @@
-"""The names under which people are enrolled."""
+"""The names under which people, and their words, are enrolled."""
 
 import unicodedata
+from numbers import Integral
 from typing import Any
 
 
@@ -18,3 +19,11 @@ def canonical_name(name: Any) -> str:
             f"not {name!r:.80}."
         )
     return unicodedata.normalize("NFC", str(name))
+
+
+def canonical_word(word: Any) -> str:
+    """Give one spelling to a word of a prompt; a whole number stands for its digits."""
+    text = str(word) if isinstance(word, Integral) and not isinstance(word, bool) else word
+    if not isinstance(text, str) or text.split() != [text] or not text.isprintable():
+        raise ValueError(f"A word must be text with no spaces, not {word!r:.80}.")
+    return unicodedata.normalize("NFC", str(text))

@@ -1,5 +1,6 @@
 """From calibrated evidence to a decision. Only this step knows the false accept rate."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import NamedTuple
@@ -28,6 +29,11 @@ class Decision:
     evidence : dict of str to float
         "voice" and, if the engine checks the words, "phrase". Each is a standard normal deviate:
         1% of impostors reach a voice evidence of 2.33, and 0.1% reach 3.09.
+    start, end : float or None
+        Where the phrase was found, in seconds from the start of the recording or the stream.
+        None if there is no speech, or the engine's front end does not tell.
+    name : str or None
+        Whom `listen` or `identify_decision` found. It is None from `verify`.
     """
 
     accepted: bool
@@ -35,6 +41,9 @@ class Decision:
     threshold: float
     reason: str
     evidence: dict[str, float] = field(default_factory=dict, hash=False)
+    start: float | None = None
+    end: float | None = None
+    name: str | None = None
 
     def __bool__(self) -> bool:
         return self.accepted
@@ -57,24 +66,25 @@ def threshold_for(false_accept_rate: float) -> float:
     return max(-NormalDist().inv_cdf(false_accept_rate), 0.0)
 
 
-def decide(evidence: Evidence, threshold: float) -> Decision:
-    """Decide the first trial."""
-    score = float(evidence.scores[0])
-    reason = "match" if score >= threshold else str(evidence.reasons[0])
-    values = {name: float(own[0]) for name, own in evidence.values.items()}
-    return Decision(score >= threshold, score, threshold, reason, values)
+def decide(evidence: Evidence, threshold: float, row: int, span: Sequence[float]) -> Decision:
+    """Decide one trial, whose phrase was found in this span."""
+    score = float(evidence.scores[row])
+    reason = "match" if score >= threshold else str(evidence.reasons[row])
+    values = {name: float(own[row]) for name, own in evidence.values.items()}
+    start, end = (None if np.isnan(own) else round(float(own), 3) for own in span)
+    return Decision(score >= threshold, score, threshold, reason, values, start, end)
 
 
-def pick_one(evidence: Evidence, false_accept_rate: float) -> int | None:
-    """Return the trial to accept among one attempt's trials on many people, if any.
+def pick_one(
+    evidence: Evidence, false_accept_rate: float, n_more: int = 0
+) -> tuple[int | None, float]:
+    """Return the trial to accept among one attempt's trials on many people, and the threshold.
 
-    Each person with this phrase gives an impostor another chance, so they share the rate.
+    Each person with this phrase gives an impostor another chance, so they share the rate; so do
+    `n_more` who are in no trial here.
     """
     scores = evidence.scores
     phrase = evidence.values.get("phrase", np.full(len(scores), np.inf))
-    n_chances = max(1, int(np.sum(phrase >= threshold_for(false_accept_rate))))
-    return (
-        int(scores.argmax())
-        if scores.max() >= threshold_for(false_accept_rate / n_chances)
-        else None
-    )
+    n_chances = max(1, int(np.sum(phrase >= threshold_for(false_accept_rate)))) + n_more
+    threshold = threshold_for(false_accept_rate / n_chances)
+    return int(scores.argmax()) if scores.max() >= threshold else None, threshold

@@ -17,23 +17,27 @@ from sklearn_tdsv._base.state import stored_state
 from sklearn_tdsv._base.utterance import Utterance, are_copies, fingerprint
 from sklearn_tdsv._scores.engine import Engine, RawScores, Speech
 from sklearn_tdsv._scores.pipelines import unfrozen
-from sklearn_tdsv._verifier.calibration import Calibration, calibrated
+from sklearn_tdsv._verifier.calibration import Calibration, best_of, calibrated
 from sklearn_tdsv._verifier.errors import VoiceprintError
 from sklearn_tdsv._verifier.known_phrases import NO_PHRASES, KnownPhrases, novelty_odds
 from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
-from sklearn_tdsv._verifier.voiceprint import Voiceprint, growth, speech_of
+from sklearn_tdsv._verifier.voiceprint import Voiceprint, growth, speech_of, words_of
 
 _PLAIN = (str, int, float, tuple, type(None))
 _LOUD_FRAMES = (10, 21)  # In one word, and in three.
 
 
 class Trials(NamedTuple):
-    """Distinct speech, and for each trial the position of its person, test and second utterance."""
+    """Distinct speech, and for each trial the position of its person, test and second utterance.
+
+    `chances` counts the places in each attempt of which its test was the best.
+    """
 
     speech: Sequence[Speech]
     person_of: np.ndarray
     test_of: np.ndarray
     second_of: np.ndarray | None = None
+    chances: np.ndarray | None = None
 
     @property
     def spoken(self) -> np.ndarray:
@@ -45,8 +49,8 @@ class Trials(NamedTuple):
 
     def take(self, rows: np.ndarray) -> "Trials":
         """Select some trials."""
-        second_of = None if self.second_of is None else self.second_of[rows]
-        return Trials(self.speech, self.person_of[rows], self.test_of[rows], second_of)
+        second_of, chances = (None if own is None else own[rows] for own in self[3:])
+        return Trials(self.speech, self.person_of[rows], self.test_of[rows], second_of, chances)
 
 
 class Person(NamedTuple):
@@ -55,6 +59,13 @@ class Person(NamedTuple):
     models: tuple[Any, ...]
     conditions: dict[str, float]
     novelty_odds: float
+
+
+class Word(NamedTuple):
+    """The takes of one word of a vocabulary, and the person as saying it."""
+
+    takes: list[Speech]
+    person: Person
 
 
 def brevity(take: Utterance) -> float:
@@ -105,6 +116,7 @@ class System:
     changed_parameter: str = ""
     _settings: list[tuple[Any, str, Any]] = field(init=False, repr=False)
     _people: WeakKeyDictionary = field(init=False, repr=False)
+    _words: WeakKeyDictionary = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         settings = [
@@ -114,13 +126,17 @@ class System:
             if name not in ("n_jobs", "verbose")
         ]
         # A model lives as long as its voiceprint, so a person is enrolled once.
-        vars(self).update(_settings=settings, _people=WeakKeyDictionary())
+        vars(self).update(
+            _settings=settings, _people=WeakKeyDictionary(), _words=WeakKeyDictionary()
+        )
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_people"}
+        return {
+            name: value for name, value in vars(self).items() if name not in ("_people", "_words")
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _people=WeakKeyDictionary())
+        vars(self).update(state, _people=WeakKeyDictionary(), _words=WeakKeyDictionary())
 
     def current(self) -> "System":
         """Return this system or, if a parameter of its engine was changed, one not calibrated."""
@@ -153,23 +169,49 @@ class System:
         return self.calibration
 
     def people(self, voiceprints: Sequence[Voiceprint]) -> list[Person]:
-        """Build the models of those voiceprints that have none yet."""
+        """Return the models of the pass-phrases, and build those that are missing."""
         found: dict[Voiceprint, Any] = {own: self._people.get(own) for own in voiceprints}
         if missing := [own for own, person in found.items() if person is None]:
-            speech = {n: speech_of(self._check_background(own)) for n, own in enumerate(missing)}
-            try:
-                scorers = self.engine.enroll(speech)
-            except UtteranceError as error:
-                raise VoiceprintError(f"The voiceprint is damaged ({error})") from error
-            for n, voiceprint in enumerate(missing):
-                models = tuple(getattr(scorer, "models_", {}).get(n) for scorer in scorers)
-                conditions = enrollment_conditions(speech[n])
-                takes = [own[0] for own in speech[n] if not own[0].free_speech]
-                conditions["growth"] = growth(voiceprint)
-                found[voiceprint] = self._people[voiceprint] = Person(
-                    models, conditions, novelty_odds(takes, self.known_phrases)
-                )
+            if not all(own.n_takes for own in missing):
+                raise ValueError("This person enrolled words and no pass-phrase; give a prompt.")
+            built = self.people_of([speech_of(self._check_background(own)) for own in missing])
+            for voiceprint, person in zip(missing, built, strict=True):
+                person.conditions["growth"] = growth(voiceprint)
+                found[voiceprint] = self._people[voiceprint] = person
         return [found[own] for own in voiceprints]
+
+    def people_of(self, speech: Sequence[Sequence[Speech]]) -> list[Person]:
+        """Build a person from each list of enrolled speech."""
+        try:
+            scorers = self.engine.enroll(dict(enumerate(speech)))
+        except UtteranceError as error:
+            raise VoiceprintError(f"The voiceprint is damaged ({error})") from error
+        return [
+            Person(
+                tuple(getattr(scorer, "models_", {}).get(n) for scorer in scorers),
+                enrollment_conditions(own),
+                novelty_odds([one[0] for one in own if not one[0].free_speech], self.known_phrases),
+            )
+            for n, own in enumerate(speech)
+        ]
+
+    def vocabulary(self, voiceprint: Voiceprint) -> dict[str, Word]:
+        """Return the models of a person's words."""
+        if (found := self._words.get(voiceprint)) is None:
+            if not voiceprint.words:
+                raise ValueError("This person enrolled no words for prompts; see `enroll_words`.")
+            takes = words_of(self._check_background(voiceprint))
+            words = map(Word, takes.values(), self.people_of(list(takes.values())))
+            found = self._words[voiceprint] = dict(zip(takes, words, strict=True))
+        return found
+
+    def check(self, voiceprint: Voiceprint) -> Voiceprint:
+        """Build all of a voiceprint's models, so that any fault shows now and not at a login."""
+        if voiceprint.n_takes:
+            self.people([voiceprint])
+        if voiceprint.words:
+            self.vocabulary(voiceprint)
+        return voiceprint
 
     def scorers(self, people: Mapping[Any, Person]) -> list[SpeakerModel]:
         """Return the speaker model of each branch, holding these people."""
@@ -184,7 +226,7 @@ class System:
         self, people: Sequence[Person], trials: Trials
     ) -> tuple[RawScores, np.ndarray | None]:
         """Score trials that all hold speech; tell also which second utterances are repeats."""
-        speech, person_of, test_of, second_of = trials
+        speech, person_of, test_of, second_of, _ = trials
         scorers = self.scorers(dict(enumerate(people)))
         raw = self.engine.fuse(self.engine.score(scorers, person_of, speech, test_of, second_of))
         if second_of is None:
@@ -192,7 +234,10 @@ class System:
         is_copy = [
             are_copies(speech[a][0], speech[b][0]) for a, b in zip(test_of, second_of, strict=True)
         ]
-        return raw, self.engine.repeats_phrase(scorers, person_of, speech, second_of) | is_copy
+        is_repeat = self.engine.repeats_phrase(scorers, person_of, speech, second_of) | is_copy
+        if hasattr(scorers[0], "shares_sound"):  # Then the second is likely to hold it too.
+            is_repeat |= scorers[0].shares_sound(scorers[0].name_parts(raw.parts))
+        return raw, is_repeat
 
     def conditions(self, people: Sequence[Person], trials: Trials) -> dict[str, np.ndarray]:
         """Return what the calibration must know of trials that all hold speech."""
@@ -226,6 +271,8 @@ class System:
             raw, is_repeat = self.raw_scores(people, trials)
             found = calibrated(calibration, raw, self.conditions(people, trials), is_repeat)
             for name, own in found.values.items():
+                if trials.chances is not None and trials.chances.max() > 1:
+                    own = best_of(own, trials.chances)
                 # An engine's NaN must reject, and no comparison with it would.
                 values.setdefault(name, np.full(len(spoken), NO_SPEECH))[spoken] = np.fmax(
                     own, NO_SPEECH

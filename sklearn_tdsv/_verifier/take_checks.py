@@ -1,14 +1,15 @@
 """What is wrong with one recording, judged from its sound alone and so alike for every engine."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.fft
 import soxr
 
-from sklearn_tdsv._audio.decoding import MIN_SECONDS, decode, map_recordings
+from sklearn_tdsv._audio.decoding import ATTEMPT_LIMITS, MIN_SECONDS, decode, map_recordings
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._template.network import predict, shipped_networks
 from sklearn_tdsv._template.trajectories import Analyser
@@ -101,7 +102,6 @@ def find_problems(heard: Heard, sound: Sound, least_snr: float = _LEAST_SNR) -> 
     found = {
         "too short": is_short
         and f"is too short: {heard.seconds:.2f} s of speech, where {MIN_TAKE_SECONDS} s is needed",
-        "too long": is_too_long(heard) and TOO_LONG,
         "clipped": sound.clipped > _MOST_CLIPPED
         and "is clipped: lower the microphone's level, or move away from it",
         "too noisy": is_take and heard.snr < least_snr and too_noisy(heard),
@@ -118,13 +118,18 @@ def too_noisy(heard: Heard) -> str:
 
 def is_too_brief_to_hear(recording: Recording) -> bool:
     """Tell whether a front end would refuse it, as when a button is only tapped."""
-    [(samples, rate)] = map_recordings(decode, [recording], 1)
+    start, end = recording.segment or (0, np.inf)
+    opening = replace(recording, segment=(start, min(end, start + 2 * MIN_SECONDS)))
+    [(samples, rate)] = map_recordings(partial(decode, limits=ATTEMPT_LIMITS), [opening], 1)
     return len(samples) < MIN_SECONDS * rate
 
 
 def report_on(heard: Heard) -> TakeReport:
     """Examine one take."""
-    problems = find_problems(heard, listen([heard.recording])[0], _ADVISED_SNR)
+    if is_too_long(heard):
+        problems = {"too long": TOO_LONG}
+    else:
+        problems = find_problems(heard, listen([heard.recording])[0], _ADVISED_SNR)
     message = f"The recording {'; it '.join(problems.values())}." if problems else ""
     return TakeReport(tuple(problems), message, heard.seconds, heard.snr)
 

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-import soundfile
 
 from sklearn_tdsv._audio.decoding import decode
 from sklearn_tdsv._base.container import checksum_of, from_container, to_container
@@ -19,6 +18,7 @@ from sklearn_tdsv._base.utterance import Provenance, Utterance
 from sklearn_tdsv._base.validation import check_stored_array
 from sklearn_tdsv._scores.engine import Speech
 from sklearn_tdsv._verifier.errors import VoiceprintError, reading
+from sklearn_tdsv._verifier.names import canonical_word
 
 VOICEPRINT_VERSION = 1
 MAX_VOICEPRINT_BYTES = 1 << 28
@@ -27,7 +27,8 @@ _LEVELS = 255
 _HIGHEST_KEPT_RATE = 48_000
 
 # A stored recording: {"free_speech": bool, "utterances": [...], "audio": {...} or None}. It
-# may be marked "added" by `add_takes`, or "unchecked" if it comes from a file of format 1.
+# may be marked "added" by `add_takes`, or "unchecked" if it comes from a file of format 1. A take
+# of a word for prompts has that "word".
 Entry = dict[str, Any]
 
 
@@ -44,6 +45,8 @@ class Voiceprint:
         The `PassphraseVerifier.background_` that it works with.
     n_takes : int
         Takes of the pass-phrase.
+    words : tuple of str
+        The words enrolled for prompts.
     has_audio : bool
         Whether it was made with ``keep_audio=True``, and so can move to another background.
 
@@ -72,9 +75,12 @@ class Voiceprint:
             tree = from_container(_MAGIC, VOICEPRINT_VERSION, self._data)
             self._entries: list[Entry] = tree["recordings"]
             self.background = str(tree["background"])
-            self.n_takes = sum(not entry["free_speech"] for entry in self._entries)
+            self.n_takes = sum(map(is_take, self._entries))
+            self.words = tuple(
+                dict.fromkeys(canonical_word(own["word"]) for own in self._entries if "word" in own)
+            )
             self.has_audio = all(entry["audio"] for entry in self._entries)
-            if not self.n_takes:
+            if not (self.n_takes or self.words):
                 raise ValueError("it holds no take")
 
     @classmethod
@@ -116,7 +122,13 @@ class Voiceprint:
         return Voiceprint, (self._data,)
 
     def __repr__(self) -> str:
-        return f"<Voiceprint: {self.n_takes} takes, background {self.background}>"
+        words = f", {len(self.words)} words" if self.words else ""
+        return f"<Voiceprint: {self.n_takes} takes{words}, background {self.background}>"
+
+
+def is_take(entry: Entry) -> bool:
+    """Tell whether a stored recording is of the pass-phrase."""
+    return not entry["free_speech"] and "word" not in entry
 
 
 def _reading_voiceprint() -> Any:
@@ -144,6 +156,8 @@ def _values(stored: Any, *shape: int | None) -> np.ndarray:
 
 
 def _flac(recording: Recording) -> dict[str, Any]:
+    import soundfile
+
     samples, rate = decode(recording)
     if rate > _HIGHEST_KEPT_RATE:
         samples, rate = decode(recording, _HIGHEST_KEPT_RATE)
@@ -181,7 +195,7 @@ def join_entries(background: str, entries: list[Entry]) -> Voiceprint:
 
 def repeat_takes(voiceprint: Voiceprint, times: int) -> Voiceprint:
     """Return a voiceprint that holds each take several times."""
-    takes = [own for own in voiceprint._entries if not own["free_speech"]]
+    takes = list(filter(is_take, voiceprint._entries))
     return join_entries(voiceprint.background, takes * (times - 1) + voiceprint._entries)
 
 
@@ -218,13 +232,19 @@ def _utterance(stored: dict[str, Any], free_speech: bool) -> Utterance:
     )
 
 
-def speech_of(voiceprint: Voiceprint) -> list[Speech]:
-    """Read the utterances, and check all that the kernels take on trust."""
+def speech_of(voiceprint: Voiceprint, word: str | None = None) -> list[Speech]:
+    """Read the takes and free speech, or one word's takes; check all that kernels take on trust."""
     with _reading_voiceprint():
         return [
             tuple(_utterance(own, entry["free_speech"]) for own in entry["utterances"])
             for entry in voiceprint._entries
+            if entry.get("word") == word
         ]
+
+
+def words_of(voiceprint: Voiceprint) -> dict[str, list[Speech]]:
+    """Read the takes of each word."""
+    return {word: speech_of(voiceprint, word) for word in voiceprint.words}
 
 
 def audio_of(voiceprint: Voiceprint) -> list[Recording]:

@@ -7,11 +7,11 @@ import sys
 import click
 
 from sklearn_tdsv import __version__
-from sklearn_tdsv.cli import _research, _voices
+from sklearn_tdsv.cli import _live, _research, _voices
 
 tdsv = click.Group(
     "tdsv",
-    commands=[*_voices.COMMANDS, *_research.COMMANDS],
+    commands=[*_voices.COMMANDS, *_live.COMMANDS, *_research.COMMANDS],
     help="Text-dependent speaker verification: is this the right person, saying the right phrase?",
 )
 click.version_option(__version__, prog_name="tdsv")(tdsv)

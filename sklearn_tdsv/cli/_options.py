@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import ast
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,36 @@ sample_rate_option = click.option(
     type=int,
     help="Rate to train at, in Hz.  [default: the lowest found, at most 16000]",
 )
+
+
+def pcm_options(command: Any) -> Any:
+    """Add the options for audio with no header."""
+    rate = click.option("--rate", "pcm_rate", type=click.IntRange(1), help="Its rate, in Hz.")
+    kind = click.option(
+        "--format",
+        "pcm_format",
+        metavar="s16le|mulaw|alaw|...",
+        help="The format of audio that has no header.",
+    )
+    return kind(rate(command))
+
+
+def audio_options(command: Any) -> Any:
+    """Add the options that say how to read audio; the command gets `Recording`'s as `how`."""
+
+    @wraps(command)
+    def run(
+        *, pcm_format: str | None, pcm_rate: int | None, channel: int | None, **others: Any
+    ) -> Any:
+        how = {"format": pcm_format, "sample_rate": pcm_rate, "channel": channel}
+        return command(how={name: own for name, own in how.items() if own is not None}, **others)
+
+    text = "Use this channel, counted from 0.  [default: all, mixed]"
+    return pcm_options(click.option("--channel", type=click.IntRange(0), help=text)(run))
+
+
+model_argument = click.argument("model", type=PATH)
+mic_option = click.option("--mic", is_flag=True, help="Record from the microphone.")
 
 PAPER_SYSTEMS = ("gmm-ubm", "ebd", "ebd-constrained", "mporas")
 system_option = click.option(

@@ -13,6 +13,7 @@ from sklearn_tdsv.cli._options import (
     RATE,
     json_option,
     make_verifier,
+    pcm_options,
     sample_rate_option,
     set_option,
     system_option,
@@ -180,7 +181,8 @@ def evaluate(
 def metrics(scores: Path, key: Path | None, threshold: float | None, as_json: bool) -> None:
     """Print the error rates of any system's SCORES.
 
-    Kaldi, VoxCeleb, NIST SRE, RedDots and RSR2015 lists are read, and those of `tdsv evaluate`.
+    Kaldi, VoxCeleb, NIST SRE, RedDots, RSR2015, SdSV and SpeechBrain lists are read, and those of
+    `tdsv evaluate`.
     """
     from sklearn_tdsv.evaluation import error_table
 
@@ -221,6 +223,7 @@ def metrics(scores: Path, key: Path | None, threshold: float | None, as_json: bo
     type=PATH,
     help="With --trials: the background speech, in any form that SOURCE takes.",
 )
+@pcm_options
 @json_option
 def protocol(
     source: Path,
@@ -228,6 +231,8 @@ def protocol(
     trials: Path | None,
     enroll: Path | None,
     background: Path | None,
+    pcm_format: str | None,
+    pcm_rate: int | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -240,9 +245,17 @@ def protocol(
 
     if trials:
         _refuse_unused(options, "with --trials")
-        datasets.import_protocol(folder, trials, source, enroll=enroll, background=background)
+        datasets.import_protocol(
+            folder,
+            trials,
+            source,
+            enroll=enroll,
+            background=background,
+            pcm_format=pcm_format,
+            pcm_rate=pcm_rate,
+        )
     else:
-        _refuse_unused(["enroll", "background"], "without --trials")
+        _refuse_unused(["enroll", "background", "pcm_format", "pcm_rate"], "without --trials")
         data = load_source(source)
         datasets.make_protocol(
             folder, data.audio, data.speakers, data.phrases, data.sessions, **options

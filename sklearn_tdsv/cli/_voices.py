@@ -1,6 +1,7 @@
 """Commands on a model file."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,20 @@ import sklearn_tdsv
 from sklearn_tdsv.cli._options import (
     PATH,
     RATE,
+    audio_options,
     json_option,
     make_verifier,
+    mic_option,
+    model_argument,
     sample_rate_option,
     set_option,
     system_option,
 )
 from sklearn_tdsv.cli._output import check_writable, show
 
-model_argument = click.argument("model", type=PATH)
+
+def _recordings(paths: Sequence[Path], how: dict[str, Any]) -> list[Any]:
+    return [sklearn_tdsv.Recording(own, **how) for own in paths]
 
 
 class _Deciding(click.Command):
@@ -94,7 +100,9 @@ def train(
 @click.command()
 @model_argument
 @click.argument("name")
-@click.argument("takes", type=PATH, nargs=-1, required=True)
+@click.argument("takes", type=PATH, nargs=-1)
+@mic_option
+@audio_options
 @click.option(
     "--free-speech",
     type=PATH,
@@ -109,7 +117,9 @@ def train(
 def enroll(
     model: Path,
     name: str,
-    takes: tuple[Path, ...],
+    takes: Sequence[Any],
+    mic: bool,
+    how: dict[str, Any],
     free_speech: tuple[Path, ...],
     replace: bool,
     keep_audio: bool,
@@ -121,27 +131,64 @@ def enroll(
     """
     if Path(name).suffix and os.path.isfile(name):  # noqa: PTH113  A name may be too long for a path.
         raise click.UsageError(f"{name} is a file; give NAME before the takes.")
+    if bool(takes) == mic:
+        raise click.UsageError("Give TAKES or --mic.")
+    if mic:
+        from sklearn_tdsv.cli._microphone import opened_for_recording, record_takes
+
+        takes = record_takes(
+            opened_for_recording(model, name, "n_takes", replace), "your pass-phrase", 3
+        )
+    else:
+        takes = _recordings(takes, how)
     with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
-        verifier.enroll(name, takes, free_speech, replace=replace, keep_audio=keep_audio)
+        verifier.enroll(
+            name, takes, _recordings(free_speech, how), replace=replace, keep_audio=keep_audio
+        )
     show(as_json, {"enrolled": name, "n_takes": len(takes)}, f"Enrolled {name}")
 
 
 @click.command(cls=_Deciding)
 @model_argument
 @click.argument("name")
-@click.argument("audio", type=PATH)
+@click.argument("audio", type=PATH, required=False)
+@mic_option
+@audio_options
 @click.option("--free-speech", type=PATH, help="A second utterance, of any words.")
+@click.option(
+    "--prompt", metavar="WORDS", help="What `tdsv prompt` printed; AUDIO must hold these words."
+)
 @json_option
-def verify(model: Path, name: str, audio: Path, free_speech: Path | None, as_json: bool) -> int:
+def verify(
+    model: Path,
+    name: str,
+    audio: Path | None,
+    mic: bool,
+    how: dict[str, Any],
+    free_speech: Path | None,
+    prompt: str | None,
+    as_json: bool,
+) -> int:
     """Decide whether AUDIO is NAME saying their pass-phrase.
 
     Exits with 0 on accept, 1 on reject and 2 on error.
     """
-    decision = sklearn_tdsv.PassphraseVerifier.load(model).verify(name, audio, free_speech)
+    if bool(audio) == mic:
+        raise click.UsageError("Give AUDIO or --mic.")
+    verifier = sklearn_tdsv.PassphraseVerifier.load(model)
+    attempts = _recordings([own for own in (audio, free_speech) if own], how)
+    if mic:
+        from sklearn_tdsv.cli._microphone import record
+
+        verifier.get_voiceprint(name)  # Before anybody speaks in vain.
+        attempts.insert(0, record(verifier, f"Say {prompt or 'your pass-phrase'}."))
+    decision = verifier.verify(name, *attempts, prompt=prompt)
+    if mic and not decision and not (report := verifier.check_take(attempts[0])):
+        click.echo(report.message, err=True)
     verdict = "accepted" if decision else f"rejected: {decision.reason}"
     show(
         as_json,
-        {"name": name, **asdict(decision)},
+        asdict(decision) | {"name": name},
         f"{verdict} (score {decision.score:.3f}, threshold {decision.threshold:.3f})",
     )
     return 0 if decision else 1
@@ -150,15 +197,21 @@ def verify(model: Path, name: str, audio: Path, free_speech: Path | None, as_jso
 @click.command(cls=_Deciding)
 @model_argument
 @click.argument("audio", type=PATH)
+@audio_options
 @json_option
-def identify(model: Path, audio: Path, as_json: bool) -> int:
+def identify(model: Path, audio: Path, how: dict[str, Any], as_json: bool) -> int:
     """Print who is saying their pass-phrase in AUDIO.
 
     Exits with 0 if somebody is, 1 if nobody is and 2 on error.
     """
-    name = sklearn_tdsv.PassphraseVerifier.load(model).identify(audio)
-    show(as_json, {"name": name}, name or "(nobody)")
-    return 0 if name else 1
+    found = sklearn_tdsv.PassphraseVerifier.load(model).identify_decision(
+        *_recordings([audio], how)
+    )
+    facts = (
+        {"name": found.name, "start": found.start, "end": found.end} if found else {"name": None}
+    )
+    show(as_json, facts, str(facts["name"] or "(nobody)"))
+    return 0 if found else 1
 
 
 @click.command("list")
@@ -185,6 +238,7 @@ def remove(model: Path, name: str, as_json: bool) -> None:
 @click.argument("model", type=click.Path(exists=True, path_type=Path))
 @click.argument("name")
 @click.argument("takes", type=PATH, nargs=-1, required=True)
+@audio_options
 @json_option
 @click.option(
     "--confirmed",
@@ -192,11 +246,20 @@ def remove(model: Path, name: str, as_json: bool) -> None:
     help="Another factor showed that they are NAME's, so they need not pass `verify`.",
 )
 def add_takes(
-    model: Path, name: str, takes: tuple[Path, ...], as_json: bool, confirmed: bool
+    model: Path,
+    name: str,
+    takes: tuple[Path, ...],
+    how: dict[str, Any],
+    as_json: bool,
+    confirmed: bool,
 ) -> None:
     """Add recent takes of NAME's pass-phrase."""
     with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
-        n_takes = verifier.add_takes(name, takes, confirmed=confirmed).get_voiceprint(name).n_takes
+        n_takes = (
+            verifier.add_takes(name, _recordings(takes, how), confirmed=confirmed)
+            .get_voiceprint(name)
+            .n_takes
+        )
     show(as_json, {"name": name, "n_takes": n_takes}, f"{name} now has {n_takes} takes")
 
 

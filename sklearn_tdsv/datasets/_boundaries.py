@@ -1,18 +1,23 @@
 """Sync points from word alignments, which stand in for Larcher's speech recogniser."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv.datasets._tables import StrPath, as_id, parse_number, read_lines
 
-_NOT_WORDS = {"", "sil", "sp", "spn", "<eps>", "<sil>", "!sil", "<s>", "</s>", "[noise]", "<noise>"}
+# Silence marks, and anything in brackets but an unknown word: [laughter], <SPOKEN_NOISE>, ++UM++.
+_NOT_A_WORD = re.compile(
+    r"|@|!?sil|spn?|nsn|(?!.unk.$)(\[.*\]|<.*>|\{.*\}|\+\+.*\+\+)", re.IGNORECASE
+)
 
 
 def _between_words(words: Iterable[tuple[float, float, str]]) -> tuple[float, ...]:
-    spoken = sorted(word for word in words if word[2].strip().lower() not in _NOT_WORDS)
+    spoken = sorted(word for word in words if not _NOT_A_WORD.fullmatch(word[2].strip()))
     return tuple((before[1] + after[0]) / 2 for before, after in pairwise(spoken))
 
 
@@ -22,7 +27,8 @@ def read_ctm(path: StrPath) -> dict[str, tuple[float, ...]]:
     Parameters
     ----------
     path : path
-        The file. Lines that start with ``;;`` are comments.
+        The file. Lines that start with ``;;`` are comments. Marks in brackets are no words, and of
+        sclite's alternatives the first counts.
 
     Returns
     -------
@@ -31,6 +37,7 @@ def read_ctm(path: StrPath) -> dict[str, tuple[float, ...]]:
     """
     words: dict[str, list[tuple[float, float, str]]] = {}
     channels: dict[str, str] = {}
+    is_later_alternative = False
     for place, text in read_lines(path):
         if text.startswith(";;"):
             continue
@@ -39,10 +46,17 @@ def read_ctm(path: StrPath) -> dict[str, tuple[float, ...]]:
             raise ValueError(
                 f"{place}: expected an utterance, a channel, a start, a duration and a word."
             )
+        if fields[4].upper() in ("<ALT_BEGIN>", "<ALT>", "<ALT_END>"):
+            is_later_alternative = fields[4].upper() == "<ALT>"
+            continue
+        if is_later_alternative:
+            continue
         start, duration = (parse_number(field, place, "a time") for field in fields[2:4])
         if min(start, duration) < 0 or channels.setdefault(fields[0], fields[1]) != fields[1]:
             raise ValueError(f"{place}: a negative time, or a second channel of {fields[0]!r}.")
         words.setdefault(as_id(fields[0]), []).append((start, start + duration, fields[4]))
+    if is_later_alternative:
+        raise ValueError(f"{path}: an <ALT> has no <ALT_END>.")
     return {name: _between_words(own) for name, own in words.items()}
 
 
@@ -52,7 +66,7 @@ def read_textgrid(path: StrPath, tier: str | None = None) -> tuple[float, ...]:
     Parameters
     ----------
     path : path
-        The file, in Praat's long or short text form.
+        The file, in any form that Praat reads.
     tier : str, default=None
         The interval tier of words; by default the only one, or the one called "words".
 
@@ -62,20 +76,23 @@ def read_textgrid(path: StrPath, tier: str | None = None) -> tuple[float, ...]:
         The middle of each gap between words, in seconds.
     """
     try:
-        from praatio import textgrid
+        from parselmouth import PraatError, TextGrid, praat, read
     except ImportError as error:
         raise ImportError(
             "TextGrid files need the 'textgrid' extra, sklearn-tdsv[textgrid]."
         ) from error
+    Path(path).open("rb").close()  # Praat's own message for a missing file is no OSError.
     try:
-        grid = textgrid.openTextgrid(
-            str(path), includeEmptyIntervals=False, reportingMode="silence"
-        )
-    except OSError:
-        raise
-    except Exception as error:  # The parser lets through whatever a malformed file trips over.
-        raise ValueError(f"{path} is not a TextGrid that can be read ({error}).") from error
-    tiers = {own.name: own for own in grid.tiers if isinstance(own, textgrid.IntervalTier)}
+        grid = read(str(Path(path).resolve()))
+    except PraatError as error:
+        raise ValueError(
+            f"{path} is not a TextGrid that Praat reads ({str(error).splitlines()[0]})."
+        ) from error
+    if not isinstance(grid, TextGrid):
+        raise ValueError(f"{path} is not a TextGrid, but a {type(grid).__name__}.")
+    ask = partial(praat.call, grid)
+    numbers = range(1, ask("Get number of tiers") + 1)
+    tiers = {ask("Get tier name", n): n for n in numbers if ask("Is interval tier", n)}
     names = (
         [tier]
         if tier
@@ -85,7 +102,11 @@ def read_textgrid(path: StrPath, tier: str | None = None) -> tuple[float, ...]:
         raise ValueError(
             f"{path} has the interval tiers {list(tiers)}; name the one of words with `tier`."
         )
-    return _between_words(tiers[names[0]].entries)
+    number, questions = tiers[names[0]], ("start time", "end time", "label")
+    return _between_words(
+        tuple(ask(f"Get {what} of interval", number, n) for what in questions)
+        for n in range(1, ask("Get number of intervals", number) + 1)
+    )
 
 
 def match_sync_points(
@@ -110,7 +131,7 @@ def match_sync_points(
         parts = Path(as_id(recording.name)).with_suffix("").parts
         ids = (joint.join(parts[start:]) for start in range(len(parts)) for joint in "/-_")
         if (found := next((name for name in ids if name in points), None)) is not None:
-            owner = (recording.name, recording.segment)
+            owner = (recording.name, recording.part)
             if owners.setdefault(found, owner) != owner or recording.segment:
                 raise ValueError(
                     f"{source}: {found!r} must name one whole file, and fits {recording.name} "

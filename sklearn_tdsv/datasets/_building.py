@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
@@ -10,28 +11,30 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-import soundfile
 from sklearn.utils import Bunch, check_random_state, check_scalar
 
 from sklearn_tdsv._audio.decoding import read_audio
+from sklearn_tdsv._audio.streams import open_stream
+from sklearn_tdsv._base.progress import logger
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._base.validation import as_recordings, label_codes
 from sklearn_tdsv._scores.trials import kind_of, pair_up, plan_models, share_free_speech
 from sklearn_tdsv.datasets._tables import StrPath, as_id, write_table
 
 AUDIO_SUFFIXES = {
-    ".wav",
-    ".flac",
-    ".aif",
-    ".aiff",
-    ".sph",
-    ".mp3",
-    ".ogg",
-    ".opus",
-    ".m4a",
-    ".webm",
+    f".{own}"
+    for own in "3gp aac aif aiff amr au caf flac m4a mp3 mp4 ogg opus sph wav webm wma".split()  # noqa: SIM905
 }
 TABLES = ("background.csv", "enroll.csv", "trials.csv")
+
+
+def _is_audio_file(path: Path) -> bool:
+    """Go by the content, but keep a damaged recording, so that it is reported when it is read."""
+    if path.suffix.lower() in AUDIO_SUFFIXES:
+        return True
+    with suppress(ValueError), open_stream(Recording(path)):
+        return True
+    return False
 
 
 def load_folder(root: StrPath) -> Bunch:
@@ -50,12 +53,14 @@ def load_folder(root: StrPath) -> Bunch:
     found = []
     for path in sorted([*Path(root).glob("*/*"), *Path(root).glob("*/*/**/*")]):
         parts = path.relative_to(root).parts
-        if path.suffix.lower() in AUDIO_SUFFIXES and not any(
-            part.startswith(".") for part in parts
-        ):
+        if path.is_dir() or any(part.startswith(".") for part in parts):
+            continue
+        if _is_audio_file(path):
             found.append(
                 (Recording(path), as_id(parts[0]), as_id(parts[1]) if len(parts) > 2 else "")
             )
+        elif path.suffix.lower() in (".pcm", ".raw"):
+            logger.warning("%s has no header. List it in a CSV file, with its pcm_format.", path)
     if not found:
         raise ValueError(f"{root} holds no audio files as speaker/phrase/take.wav.")
     audio, speakers, phrases = zip(*found, strict=True)
@@ -93,6 +98,9 @@ def write_rows(path: Path, recordings: Sequence[Recording], **labels: Any) -> No
         "path": _relative_paths(recordings, path.parent),
         "start": [f"{own.segment[0]:.4f}" if own.segment else "" for own in recordings],
         "end": [f"{own.segment[1]:.4f}" if own.segment else "" for own in recordings],
+        "channel": ["" if own.channel is None else str(own.channel) for own in recordings],
+        "pcm_format": [own.pcm_format or "" for own in recordings],
+        "pcm_rate": [str(own.sample_rate or "") for own in recordings],
         "free_speech": ["1" if own.free_speech else "" for own in recordings],
         "sync_points": [
             " ".join(f"{point:.3f}" for point in own.sync_points) for own in recordings
@@ -102,8 +110,10 @@ def write_rows(path: Path, recordings: Sequence[Recording], **labels: Any) -> No
 
 
 def _on_disk(recording: Recording, path: Path) -> Recording:
-    if isinstance(recording.source, str | os.PathLike):
+    if isinstance(recording.source, str | os.PathLike) and recording.n_channels == 1:
         return recording
+    import soundfile
+
     path.parent.mkdir(exist_ok=True)
     with path.open("xb") as file:
         soundfile.write(file, *read_audio(recording), "FLOAT", format="WAV")
@@ -201,8 +211,11 @@ def make_protocol(
 
     rows, columns = pair_up(who[firsts], who[tests], max_impostor_trials, rng)
     claimed, tested = firsts[rows], tests[columns]
-    # A second utterance has no columns for a segment.
-    seconds = [saved[at] if at >= 0 and not saved[at].segment else None for at in second_of[tested]]
+    # A second utterance has no columns for a segment, and shares the attempt's others.
+    seconds = [
+        saved[at] if at >= 0 and saved[at].part == (None, *saved[test].part[1:]) else None
+        for at, test in zip(second_of[tested], tested, strict=True)
+    ]
     kinds = kind_of(who[claimed] == who[tested], what[claimed] == what[tested])
     write_rows(
         folder / "trials.csv",

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from sklearn_tdsv._base.recording import Recording
-from sklearn_tdsv.datasets._tables import StrPath, as_id, parse_number, read_lines
+from sklearn_tdsv.datasets._tables import StrPath, as_id, parse_channel, parse_number, read_lines
 
 
 def _entries(path: Path, *, may_be_bare: bool = False) -> dict[str, tuple[str, str]]:
@@ -56,13 +56,16 @@ def load_kaldi(folder: StrPath) -> Bunch:
         audio = {}
         for name, (place, text) in _entries(folder / "segments").items():
             source, *times = text.split()
-            if len(times) != 2 or as_id(source) not in files:
+            if len(times) not in (2, 3) or as_id(source) not in files:
                 raise ValueError(
-                    f"{place}: expected an utterance, a recording of wav.scp, a start and an end."
+                    f"{place}: expected an utterance, a recording of wav.scp, a start, an end "
+                    "and perhaps a channel."
                 )
-            start, end = (parse_number(time, place, "a time") for time in times)
+            start, end = (parse_number(time, place, "a time") for time in times[:2])
             audio[name] = Recording(
-                files[as_id(source)], segment=(start, math.inf if end == -1 else end)
+                files[as_id(source)],
+                segment=(start, math.inf if end == -1 else end),
+                channel=parse_channel("".join(times[2:]), place),
             )
     speakers = _entries(folder / "utt2spk")
     texts = _entries(folder / "text", may_be_bare=True) if (folder / "text").exists() else {}

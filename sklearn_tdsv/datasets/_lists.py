@@ -1,4 +1,4 @@
-"""Trial lists, keys and score files of Kaldi, VoxCeleb, NIST SRE, RedDots and RSR2015."""
+"""Trial lists, keys and score files of Kaldi, VoxCeleb, NIST, RedDots, SdSV and others."""
 
 from collections.abc import Sequence
 from itertools import chain
@@ -20,6 +20,10 @@ from sklearn_tdsv.datasets._tables import (
 )
 
 _LABELS = {"target": "target", "nontarget": UNSPECIFIED}
+_SDSV_LABELS = dict(zip(("tc", "tw", "ic", "iw"), KINDS, strict=True)) | {
+    "tgt": "target",
+    "imp": UNSPECIFIED,
+}
 _VOXCELEB_LABELS = {"1": "target", "0": UNSPECIFIED}
 # An .ndx line has four flags: target-correct, target-wrong, impostor-correct, impostor-wrong.
 _NDX_FLAGS = {tuple("Y" if own == kind else "N" for own in KINDS): kind for kind in KINDS}
@@ -53,7 +57,7 @@ def name_tests(columns: dict[str, list[str]]) -> list[str]:
     if all(columns.get("test", [""])):
         return list(map(as_id, columns["test"]))
     names = [as_id(path).replace("\\", "/") for path in columns["path"]]
-    for detail in ("start", "end", "free_path"):
+    for detail in ("start", "end", "channel", "free_path"):
         if detail in columns and len(set(zip(columns["model"], names, strict=True))) < len(names):
             names = [f"{name}@{cell}" for name, cell in zip(names, columns[detail], strict=True)]
     return names
@@ -89,10 +93,22 @@ def _is_number(text: str) -> bool:
     return True
 
 
+def _sdsv_header(path: StrPath) -> tuple[list[str], list[tuple[str, str]]]:
+    """Return the column names, if the file starts with those of SdSV, and the lines under them."""
+    lines = list(read_lines(path))
+    header = lines[0][1].lower().replace("_", "-").replace(",", " ").split()
+    if header[:1] != ["model-id"]:
+        return [], lines
+    if len(lines) == 1:
+        raise ValueError(f"{path}: no rows under the header.")
+    return header, lines[1:]
+
+
 def _plain_list(path: StrPath, as_scores: bool) -> tuple[TrialList, Any]:
     """Read lines of fields. All lines together tell the layout, since an id may be a number."""
     places, rows = [], []
-    for place, text in read_lines(path):
+    header, lines = _sdsv_header(path)
+    for place, text in lines:
         places.append(place)
         rows.append(
             text.split() if Path(path).suffix.lower() != ".ndx" else text.replace(",", " ").split()
@@ -103,6 +119,7 @@ def _plain_list(path: StrPath, as_scores: bool) -> tuple[TrialList, Any]:
                 "or score."
             )
     columns = list(zip(*rows, strict=True))
+    names = _LABELS | (_SDSV_LABELS if header else {})
 
     def labelled(cells: Sequence[Any], names: dict[Any, str]) -> np.ndarray:
         for row, cell in enumerate(cells):
@@ -113,10 +130,16 @@ def _plain_list(path: StrPath, as_scores: bool) -> tuple[TrialList, Any]:
     kinds = scores = None
     if len(columns) == 6:
         kinds = labelled([tuple(flag.upper() for flag in row[2:]) for row in rows], _NDX_FLAGS)
-    elif len(columns) > 2 and columns[-1][0].lower() in _LABELS:
-        kinds = labelled([cell.lower() for cell in columns.pop()], _LABELS)
-    elif len(columns) == 4:
-        raise ValueError(f"{places[0]}: the fourth field must be target or nontarget.")
+    elif len(columns) > 2 and columns[-1][0].lower() in names:
+        kinds = labelled([cell.lower() for cell in columns.pop()], names)
+    elif len(columns) == 4:  # SpeechBrain's: model, test, 1 or 0, score.
+        if all(set(columns[at]) <= set(_VOXCELEB_LABELS) for at in (2, 3)):
+            raise ValueError(f"{path}: either of the last two fields could be the label.")
+        if columns[2][0] not in _VOXCELEB_LABELS:
+            raise ValueError(
+                f"{places[0]}: the fourth field must be target or nontarget, or the third 1 or 0."
+            )
+        kinds = labelled(columns.pop(2), _VOXCELEB_LABELS)
     elif len(columns) == 3 and not as_scores:
         is_first, is_last = (set(columns[at]) <= set(_VOXCELEB_LABELS) for at in (0, 2))
         if is_first and is_last:
@@ -157,7 +180,7 @@ def read_trial_list(path: StrPath) -> TrialList:
     Parameters
     ----------
     path : path
-        Kaldi (``model test target``), VoxCeleb (``1 enroll.wav test.wav``), NIST SRE TSV,
+        Kaldi (``model test target``), VoxCeleb (``1 enroll.wav test.wav``), NIST SRE TSV, SdSV,
         a RedDots or RSR2015 ``.ndx``, or a ``trials.csv``.
 
     Returns
@@ -173,8 +196,8 @@ def read_scores(path: StrPath, key: StrPath | None = None) -> TrialList:
     Parameters
     ----------
     path : path
-        Kaldi (``model test score``), VoxCeleb (``score enroll.wav test.wav``), NIST SRE TSV, or
-        what ``tdsv evaluate --scores`` wrote.
+        Kaldi (``model test score``), VoxCeleb (``score enroll.wav test.wav``), NIST SRE TSV,
+        SpeechBrain (``model test 1 score``), or what ``tdsv evaluate --scores`` wrote.
     key : path, default=None
         Anything `read_trial_list` reads. Every trial in it needs a score; other scores are
         dropped.
@@ -239,8 +262,8 @@ def read_enrollment_list(path: StrPath) -> dict[str, list[str]]:
     Parameters
     ----------
     path : path
-        A RedDots or RSR2015 ``.trn`` (``model a,b,c``), Kaldi's ``spk2utt`` (``model a b c``), or
-        a NIST SRE enrollment TSV.
+        A RedDots or RSR2015 ``.trn`` (``model a,b,c``), Kaldi's ``spk2utt`` (``model a b c``),
+        a NIST SRE enrollment TSV, or SdSV's ``model_enrollment.txt``.
 
     Returns
     -------
@@ -249,9 +272,11 @@ def read_enrollment_list(path: StrPath) -> dict[str, list[str]]:
     if has_columns(path, ["modelid"]):
         table = _nist_table(path)[0].pairs
     else:
-        table = []
-        for place, text in read_lines(path):
+        table, (header, lines) = [], _sdsv_header(path)
+        n_labels = sum(own in ("phrase-id", "gender") for own in header)
+        for place, text in lines:
             model, *utterances = map(as_id, text.replace(",", " ").split() or [""])
+            del utterances[:n_labels]
             if not utterances:
                 raise ValueError(f"{place}: model {model!r} has no utterance.")
             table += [(model, utterance) for utterance in utterances]

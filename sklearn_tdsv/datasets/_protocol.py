@@ -12,7 +12,7 @@ from sklearn.utils import Bunch, check_random_state
 from sklearn_tdsv._base.progress import logger
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._scores.trials import KINDS, Trial, as_object_array, split_speakers
-from sklearn_tdsv.datasets._tables import StrPath, Table, read_table
+from sklearn_tdsv.datasets._tables import StrPath, Table, parse_channel, read_table
 
 UNSPECIFIED = "nontarget"  # The kind of a non-target trial in a list that says no more.
 
@@ -26,6 +26,7 @@ class _Recordings:
     def of(self, table: Table, column: str = "path") -> list[Any]:
         is_main = column == "path"
         cells = [table.ids(name if is_main else "") for name in ("sync_points", "start", "end")]
+        cells += [table.ids(name) for name in ("channel", "pcm_format", "pcm_rate")]
         free = table.flags("free_speech") if is_main else [True] * len(table.lines)
         recordings = []
         for row, key in enumerate(zip(table.paths(column), free, *cells, strict=True)):
@@ -36,7 +37,16 @@ class _Recordings:
 
     @staticmethod
     def _parse(
-        table: Table, row: int, path: str, free: bool, points: str, start: str, end: str
+        table: Table,
+        row: int,
+        path: str,
+        free: bool,
+        points: str,
+        start: str,
+        end: str,
+        channel: str,
+        pcm_format: str,
+        pcm_rate: str,
     ) -> Recording:
         seconds = [table.number(point, row, "a sync point") for point in points.split()]
         segment = None
@@ -45,7 +55,16 @@ class _Recordings:
                 table.number(start or "0", row, "start"),
                 table.number(end or "inf", row, "end"),
             )
-        return Recording(path, seconds, free, segment=segment)
+        number = parse_channel(channel, table.place(row))
+        rate = table.number(pcm_rate or "0", row, "pcm_rate")
+        if pcm_format and not 1 <= rate < 2**31:
+            raise ValueError(f"{table.place(row)}: pcm_format needs a pcm_rate, in Hz.")
+        try:
+            return Recording(
+                path, seconds, free, pcm_format or None, segment, number, round(rate) or None
+            )
+        except (ValueError, OverflowError) as error:
+            raise ValueError(f"{table.place(row)}: {error}") from None
 
 
 def parse_kinds(table: Table, column: str = "kind") -> np.ndarray:
@@ -188,7 +207,7 @@ def load_protocol(folder: StrPath, *, background: bool = True) -> Protocol:
         if name not in models:
             raise ValueError(f"{trials.place(row)}: model {name!r} is not in {enroll.path.name}.")
     keys = [
-        (name, test.source, test.segment, free)
+        (name, test.source, test.part, free)
         for name, test, free in zip(claims, tests, free_tests, strict=True)
     ]
     check_no_repeats(keys, trials.place, "trial")

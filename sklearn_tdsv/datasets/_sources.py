@@ -1,6 +1,9 @@
 """Recordings from any source that the commands take, and protocols from other toolkits' lists."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 from sklearn.utils import Bunch
@@ -15,7 +18,7 @@ from sklearn_tdsv.datasets._building import (
 from sklearn_tdsv.datasets._kaldi import load_kaldi
 from sklearn_tdsv.datasets._lists import read_enrollment_list, read_trial_list
 from sklearn_tdsv.datasets._protocol import load_recordings
-from sklearn_tdsv.datasets._tables import StrPath
+from sklearn_tdsv.datasets._tables import StrPath, has_columns, parse_channel
 
 
 def load_source(source: StrPath) -> Bunch:
@@ -35,6 +38,8 @@ def import_protocol(
     *,
     enroll: StrPath | None = None,
     background: StrPath | None = None,
+    pcm_format: str | None = None,
+    pcm_rate: int | None = None,
 ) -> None:
     """Write a protocol folder from another toolkit's lists.
 
@@ -52,6 +57,8 @@ def import_protocol(
         in VoxCeleb.
     background : path, default=None
         A CSV list, a Kaldi data folder, or a folder of ``speaker/phrase/take.wav``.
+    pcm_format, pcm_rate : str and int, default=None
+        As `Recording`'s `format` and `sample_rate`, if the files in `audio` have no header.
     """
     listed = read_trial_list(trials)
     claims, tests = zip(*listed.pairs, strict=True)
@@ -67,21 +74,36 @@ def import_protocol(
         dict(zip(kaldi.ids, values, strict=True)) for values in (kaldi.audio, kaldi.speakers)
     )
 
-    @cache
-    def find(name: str) -> Recording:
+    def locate(name: str) -> Recording | None:
         if name in by_id:
             return by_id[name]
-        for suffix in ("", *sorted(AUDIO_SUFFIXES)):
-            if (path := Path(audio, name.replace("\\", "/") + suffix)).is_file():
-                return Recording(path)
-        raise ValueError(
-            f"{audio} has no audio for {name!r} (headerless .pcm must be converted to WAV)."
+        suffixes = ("", ".wav", *sorted(AUDIO_SUFFIXES), *[".pcm", ".raw"] * bool(pcm_format))
+        for inner, suffix in product(("", "enrollment", "evaluation"), suffixes):  # As SdSV has it.
+            if (path := Path(audio, inner, name.replace("\\", "/") + suffix)).is_file():
+                return Recording(path, format=pcm_format, sample_rate=pcm_rate)
+        return None
+
+    @cache
+    def find(name: str, has_sides: bool) -> Recording:
+        stem, side = name.rsplit(":", 1) if has_sides and ":" in name else (name, "a" * has_sides)
+        if (found := locate(stem)) is None:
+            hint = "" if pcm_format else " (for a .pcm or .raw file, state its format and rate)"
+            raise ValueError(f"{audio} has no audio for {stem!r}{hint}.")
+        # A Kaldi folder that names a channel has already chosen it.
+        return (
+            found
+            if found.channel is not None
+            else replace(found, channel=parse_channel(side, name))
         )
+
+    def find_all(names: Sequence[str], listed_in: StrPath) -> list[Recording]:
+        has_sides = has_columns(listed_in, ["modelid", "side"])
+        return [find(name, has_sides) for name in names]
 
     owners, takes = zip(
         *((name, take) for name, own in models.items() for take in own), strict=True
     )
-    enrolled, tested = list(map(find, takes)), list(map(find, tests))
+    enrolled, tested = find_all(takes, enroll or trials), find_all(tests, trials)
     others = None if background is None else load_source(background)
     folder = new_protocol_folder(folder)
     write_rows(

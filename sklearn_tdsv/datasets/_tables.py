@@ -23,8 +23,18 @@ _READ_COLUMNS = {
     "free_speech",
     "free_path",
 }
-_READ_COLUMNS |= {"sync_points", "start", "end", "test", "score"}
+_READ_COLUMNS |= {
+    "sync_points",
+    "start",
+    "end",
+    "test",
+    "score",
+    "channel",
+    "pcm_format",
+    "pcm_rate",
+}
 _READ_COLUMNS |= {"modelid", "segmentid", "segment", "side", "targettype", "llr"}
+_SIDES = {"a": "0", "b": "1", "left": "0", "right": "1"}
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _YES = re.compile(r"1([.,]0*)?(e\+?0+)?|true|yes|y")
 _NO = re.compile(r"0([.,]0*)?(e\+?0+)?|false|no|n|")
@@ -185,3 +195,15 @@ def write_table(path: StrPath, columns: dict[str, Iterable[Any]]) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(as_text, columns))
         writer.writerows(zip(*(map(as_text, cells) for cells in columns.values()), strict=True))
+
+
+def parse_channel(text: str, place: str) -> int | None:
+    """Read a channel: a number from 0, or a side of a call or of a stereo pair."""
+    if not text:
+        return None
+    number = _SIDES.get(text.lower(), re.sub(r"[.,]0+$", "", text))
+    if not (number.isdecimal() and len(number) < 3):
+        raise ValueError(
+            f"{place}: the channel is {text!r}; use a number from 0, a, b, left or right."
+        )
+    return int(number)

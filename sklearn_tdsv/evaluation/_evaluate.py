@@ -20,6 +20,7 @@ from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._scores.trials import as_object_array
 from sklearn_tdsv._systems import default_features, make_engine, with_settings
 from sklearn_tdsv._verifier.background_trials import cross_fitted_scores
+from sklearn_tdsv._verifier.claims import evidence_for, make_claims
 from sklearn_tdsv._verifier.enrollment import build_voiceprint
 from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, hear, is_too_long
 from sklearn_tdsv._verifier.system import System, Trials
@@ -156,17 +157,14 @@ class _Found(NamedTuple):
     model: SpeakerModel
 
 
-def _decide(system: System, models: dict[str, list[Heard]], trials: Trials) -> _Found:
-    people = system.people(
-        [build_voiceprint(system, own, check_takes=False) for own in models.values()]
-    )
-    evidence, parts = system.evidence(people, trials)
-    return _Found(
-        evidence.scores,
-        evidence.values,
-        parts,
-        system.scorers(dict(zip(models, people, strict=True)))[0],
-    )
+def _decide(
+    system: System, models: dict[str, list[Heard]], heard: list[Heard], trials: Trials
+) -> _Found:
+    voiceprints = [build_voiceprint(system, own, check_takes=False) for own in models.values()]
+    claims = make_claims(voiceprints, heard, *trials[1:4], search_with=system)
+    evidence, parts = evidence_for(system, claims)
+    scorer = system.scorers(dict(zip(models, system.people(voiceprints), strict=True)))[0]
+    return _Found(evidence.scores, evidence.values, parts, scorer)
 
 
 def _score(engine: Engine, models: dict[str, list[Heard]], trials: Trials) -> _Found:
@@ -231,7 +229,9 @@ def _run(
 
     progress.report(f"Enrolling {len(models)} models and scoring {runnable.sum()} trials")
     chosen = trials.take(runnable)
-    found = _score(engine, models, chosen) if system is None else _decide(system, models, chosen)
+    found = (
+        _score(engine, models, chosen) if system is None else _decide(system, models, heard, chosen)
+    )
 
     def for_all_trials(values: np.ndarray) -> np.ndarray:
         everything = np.full((len(runnable), *values.shape[1:]), REJECTED)

@@ -1,0 +1,1 @@
+"""The methods of `PassphraseVerifier`, a file for each job."""

@@ -1,0 +1,147 @@
+"""Commands that follow a stream, or work with prompts."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+import sklearn_tdsv
+from sklearn_tdsv.cli._options import audio_options, json_option, mic_option, model_argument
+from sklearn_tdsv.cli._output import show
+
+
+@contextmanager
+def _stream(
+    source: str | None, least_rate: int | None, how: dict[str, Any]
+) -> Iterator[tuple[Iterator[Any], int]]:
+    """Open a file, standard input or the microphone as chunks and their rate."""
+    from sklearn_tdsv._audio.decoding import Limits, mono_blocks
+    from sklearn_tdsv._audio.streams import decoded, open_stream
+    from sklearn_tdsv.cli._microphone import microphone
+
+    if source is None:
+        with microphone(least_rate) as opened:
+            click.echo("Listening; Ctrl-C stops.", err=True)
+            yield opened
+        return
+    recording, is_piped = sklearn_tdsv.Recording(source, **how), source == "-"
+    try:
+        with (
+            decoded(click.get_binary_stream("stdin"), recording, is_live=True)
+            if is_piped
+            else open_stream(recording) as stream
+        ):
+            yield mono_blocks(stream, recording, Limits()), stream.rate
+    except sklearn_tdsv.ModelFileError:
+        raise
+    except ValueError as error:
+        raise ValueError(f"{'Standard input' if is_piped else source}: {error}") from None
+
+
+@click.command()
+@model_argument
+@click.argument("source", required=False)
+@mic_option
+@audio_options
+@click.option(
+    "--name", "names", multiple=True, help="Listen only for this person; may be repeated."
+)
+@json_option
+def listen(
+    model: Path,
+    source: str | None,
+    mic: bool,
+    names: tuple[str, ...],
+    as_json: bool,
+    how: dict[str, Any],
+) -> int:
+    """Print a line whenever somebody says their pass-phrase.
+
+    SOURCE is a file, or - for standard input; with none, the microphone is used. Exits with 0 if
+    somebody was heard, 1 if nobody was and 2 on error.
+    """
+    if source is not None and mic:
+        raise click.UsageError("Give SOURCE or --mic, not both.")
+    if source is None and how.get("format") and not mic:
+        source = "-"
+    if source is None and how:
+        raise click.UsageError("--format, --rate and --channel have no use with the microphone.")
+    verifier, was_heard = sklearn_tdsv.PassphraseVerifier.load(model), False
+    for name in names:
+        verifier.get_voiceprint(name)
+    try:
+        with _stream(source, verifier.sample_rate_, how) as (chunks, rate):
+            for decision in verifier.listen(chunks, rate, names or None):
+                text = f"{decision.name}\t{decision.start:.2f}\t{decision.end:.2f}"
+                show(as_json, asdict(decision), text)
+                was_heard = True
+    except KeyboardInterrupt:  # The usual way to stop.
+        pass
+    return 0 if was_heard else 1
+
+
+@click.command("enroll-words")
+@model_argument
+@click.argument("name")
+@click.argument(
+    "folder", type=click.Path(exists=True, file_okay=False, path_type=Path), required=False
+)
+@mic_option
+@click.option(
+    "--words",
+    default="0 1 2 3 4 5 6 7 8 9",
+    show_default=True,
+    help="With --mic: the words to record.",
+)
+@click.option("--replace", is_flag=True, help="Replace the words that NAME has.")
+@click.option(
+    "--keep-audio", is_flag=True, help="Keep the recordings in MODEL, for `tdsv upgrade`."
+)
+@json_option
+def enroll_words(
+    model: Path,
+    name: str,
+    folder: Path | None,
+    mic: bool,
+    words: str,
+    as_json: bool,
+    **options: bool,
+) -> None:
+    """Enroll the words that NAME's prompts are drawn from.
+
+    FOLDER holds word/take.wav, best three takes of each word.
+    """
+    from sklearn_tdsv.cli._microphone import opened_for_recording, record_takes
+
+    if bool(folder) == mic:
+        raise click.UsageError("Give FOLDER or --mic.")
+    takes: dict[str, list[Any]] = {}
+    if folder:
+        found = sklearn_tdsv.datasets.load_folder(folder)
+        for word, take in zip(found.speakers.tolist(), found.audio, strict=True):
+            takes.setdefault(word, []).append(take)
+    else:
+        verifier = opened_for_recording(model, name, "words", options["replace"])
+        takes = {word: record_takes(verifier, f'"{word}"', 3) for word in words.split()}
+    with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
+        verifier.enroll_words(name, takes, **options)
+    show(
+        as_json, {"enrolled": name, "words": list(takes)}, f"Enrolled {len(takes)} words of {name}"
+    )
+
+
+@click.command()
+@model_argument
+@click.argument("name")
+@click.option("--length", type=int, default=5, show_default=True, help="The number of words.")
+@json_option
+def prompt(model: Path, name: str, length: int, as_json: bool) -> None:
+    """Print fresh words for NAME to say, to pass to `tdsv verify --prompt`."""
+    words = sklearn_tdsv.PassphraseVerifier.load(model).make_prompt(name, length)
+    show(as_json, {"name": name, "prompt": words}, " ".join(words))
+
+
+COMMANDS = [listen, enroll_words, prompt]
