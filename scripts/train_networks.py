@@ -1,6 +1,6 @@
 """Train the small networks in sklearn_tdsv/_template/networks.bin.
 
-    python scripts/train_networks.py SOURCES [--leave-out CORPUS]
+    python scripts/train_networks.py SOURCES [--leave-out CORPUS] [--only NETWORK ...]
 
 SOURCES holds four public corpora, which sklearn_tdsv/_verifier/pretrained/SOURCES.txt credits:
 `speech-commands`, `common-voice`, `esc-10` and `music`. TDSV_CORPORA names the folder of
@@ -121,8 +121,12 @@ def say(takes: Sequence[np.ndarray], rate: int, rng: np.random.Generator) -> np.
 
 
 def near_miss(phrase: list[str], others: list[str], rng: np.random.Generator) -> list[str]:
-    """Change one word or, in a longer phrase, perhaps drop one or swap two."""
-    how = rng.choice(["change", "change", "drop", "swap"]) if len(phrase) > 2 else "change"
+    """Change one word or, in a longer phrase, perhaps drop one, swap two or put others between."""
+    kinds = ["change", "change", "drop", "swap", "add"]
+    how = rng.choice(kinds) if len(phrase) > 2 else "change"
+    if how == "add":
+        at = rng.integers(1, len(phrase))
+        return [*phrase[:at], *rng.choice(others + phrase, rng.integers(1, 5)), *phrase[at:]]
     at = rng.integers(len(phrase) - (how == "swap"))
     if how == "swap":
         return [*phrase[:at], phrase[at + 1], phrase[at], *phrase[at + 2 :]]
@@ -331,6 +335,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sources", type=Path)
     parser.add_argument("--leave-out", help="a corpus of PLAN, to measure on it as on a new one")
+    parser.add_argument(
+        "--only", nargs="+", help="networks to replace; the others stay as they are"
+    )
     options = parser.parse_args()
     jobs = (
         delayed(scenes)(options.sources, *own, seed)
@@ -338,6 +345,14 @@ if __name__ == "__main__":
         if options.leave_out not in own
     )
     everything = join_rows(Parallel(-1)(jobs))
-    networks = fit_correction(everything) | {"words": fit_words(everything)}
-    networks["speech"] = fit_speech(options.sources)
+    networks = dict(network.shipped_networks())
+    wanted = set(options.only or networks)
+    if wanted - {"words", "speech"}:
+        networks |= {
+            name: own for name, own in fit_correction(everything).items() if name in wanted
+        }
+    if "words" in wanted:
+        networks["words"] = fit_words(everything)
+    if "speech" in wanted:
+        networks["speech"] = fit_speech(options.sources)
     TARGET.write_bytes(to_container(network.MAGIC, 1, networks))

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import settings
 from sklearn.frozen import FrozenEstimator
 
-from sklearn_tdsv import CepstralFeatures, PassphraseVerifier, UBMTransformer
+from sklearn_tdsv import CepstralFeatures, PassphraseVerifier, UBMTransformer, read_audio
 from sklearn_tdsv.cli._main import main
 from sklearn_tdsv.datasets import make_passphrases, make_protocol
 
@@ -24,6 +24,15 @@ def corpora():
     if not os.environ.get("TDSV_CORPORA"):
         pytest.skip("needs real speech: set TDSV_CORPORA to the folder of protocols")
     return Path(os.environ["TDSV_CORPORA"])
+
+
+@pytest.fixture(scope="session")
+def say_digits(corpora):
+    def say(who, digits, take):
+        paths = (corpora / f"fsdd/recordings/{own}_{who}_{take}.wav" for own in digits)
+        return np.concatenate([np.pad(read_audio(path)[0], 300) for path in paths])
+
+    return say
 
 
 @pytest.fixture
@@ -80,6 +89,12 @@ def _enrolled(takes_of):
 @pytest.fixture
 def verifier(_enrolled):
     return copy.deepcopy(_enrolled)
+
+
+@pytest.fixture
+def saved(verifier, tmp_path):
+    verifier.save(tmp_path / "voices.tdsv")
+    return tmp_path / "voices.tdsv"
 
 
 @pytest.fixture

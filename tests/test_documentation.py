@@ -4,6 +4,7 @@ import re
 import runpy
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -42,7 +43,11 @@ def readers_folder(takes_of, protocol_folder, tmp_path, monkeypatch):
     "page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name
 )
 def test_python_in_the_docs(page, readers_folder):
-    exec(compile("\n".join(blocks(page, "python")), page.name, "exec"), {"__name__": "__main__"})
+    Path("page.py").write_text(code := "\n".join(blocks(page, "python")), "utf-8")
+    if "distributed" in code:  # Its workers import the script again, which only a real one shows.
+        subprocess.run([sys.executable, "page.py"], check=True)
+    else:
+        runpy.run_path("page.py", run_name="__main__")
 
 
 @pytest.mark.parametrize(

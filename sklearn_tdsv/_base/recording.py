@@ -65,7 +65,9 @@ class Recording:
         object.__setattr__(self, "sync_points", tuple(map(float, self.sync_points)))
         for name, least in (("channel", 0), ("sample_rate", 1), ("n_channels", 1)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, Integral) and least <= value < 2**31):
+            if value is not None and not (
+                isinstance(value, Integral) and least <= int(value) < 2**31
+            ):
                 raise ValueError(f"{name} must be a whole number from {least}, not {value!r}.")
         if bool(self.pcm_format) != bool(self.sample_rate):
             raise ValueError(

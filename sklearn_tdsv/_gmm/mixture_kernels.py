@@ -4,6 +4,8 @@ A frame x is expanded to ``[1, x, x**2]``. Every component's log density is line
 vector (`exponents` holds the coefficients), and the sufficient statistics are its weighted sums.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import float32, int32
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -42,7 +44,7 @@ def aligned_zeros(n_rows: int, n_columns: int) -> np.ndarray:
 
 
 @helper
-def _next_frame(chosen: int, shares: np.ndarray, rows: np.ndarray) -> tuple[int, float, np.ndarray]:
+def _next_frame(chosen: Any, shares: np.ndarray, rows: np.ndarray) -> tuple[Any, float, np.ndarray]:
     """Take the lowest bit off `chosen`; return the rest, and that frame's share (or 0) and row."""
     t = trailing_zeros(chosen) % np.uint64(_SPAN)
     return chosen & (chosen - np.uint64(1)), shares[t] if chosen else float32(0), rows[t]

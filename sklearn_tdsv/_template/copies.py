@@ -19,7 +19,7 @@ def shares_a_loud_sound(cosines: np.ndarray, weights: np.ndarray, take_weights: 
     if min(cosines.shape) < _RUN or not (cosines[weights > _LOUD] > _ALIKE).any():
         return False
     n_rows, n_columns = np.array(cosines.shape) - _RUN + 1
-    best_run = sum(cosines[n : n + n_rows, n : n + n_columns] for n in range(_RUN)).max() / _RUN
+    best_run = np.mean([cosines[n : n + n_rows, n : n + n_columns] for n in range(_RUN)], 0).max()
     covered = cosines.max(axis=0)
     usual = np.average(covered, weights=take_weights**4)
     return bool(

@@ -25,7 +25,7 @@ LEAST_SCORE = 0.05  # Of a place that is worth scoring.
 _BONUS = 0.1
 _FLOOR, _PENALTY = -0.25, 0.06
 _MOST_STRETCH, _MOST_PAUSE = 2.5, 50  # How much longer than a take a place may be, and in frames.
-_DIP_FRAMES, _MARGIN_FRAMES = 4, 12  # How far to look for a dip, and to go on through a pause.
+_MARGIN_FRAMES = 12  # How far to go on through a pause.
 _PAUSE_DB = 6
 
 
@@ -156,22 +156,25 @@ class Search:
         return first + int(max(found)[1])
 
 
-def _outwards(levels: np.ndarray) -> int:
+def _outwards(levels: np.ndarray, reach: int) -> int:
     """Count the frames to the nearest dip, and on through any pause that begins there."""
-    dip = int(levels[:_DIP_FRAMES].argmin())
+    dip = int(levels[:reach].argmin())
     is_pause = levels[dip : dip + _MARGIN_FRAMES] < levels[dip] + _PAUSE_DB
     return dip + (len(is_pause) if is_pause.all() else int(is_pause.argmin())) - 1
 
 
-def widened(frames: Frames, first: int, last: int) -> tuple[int, int]:
-    """Move both ends of a place out into the quiet, since a word begins and ends faintly."""
-    return first - _outwards(frames.levels[first::-1]), last + _outwards(frames.levels[last:])
+def widened(frames: Frames, first: int, last: int, reach: int = 4) -> tuple[int, int]:
+    """Move both ends of a place out to a dip within `reach`, as a word begins and ends faintly."""
+    return first - _outwards(frames.levels[first::-1], reach), last + _outwards(
+        frames.levels[last:], reach
+    )
 
 
 def find_places(search: Search, frames: Frames) -> list[tuple[float, int, int]]:
     """Return the score, first and last frame of each place for one person, best first."""
     search.restart()
-    scores, places = search.follow(frames)[0], []
+    scores = search.follow(frames)[0]
+    places: list[tuple[float, int, int]] = []
     while scores[last := int(scores.argmax())] >= LEAST_SCORE:
         first = search.start_of(0, frames, last)
         if all(min(last, end) - max(first, start) < (last - first) / 4 for _, start, end in places):

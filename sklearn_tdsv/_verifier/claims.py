@@ -25,7 +25,8 @@ _CLOSE_MATCH = 0.27  # A voice score that about a tenth of true attempts reach.
 class Claims(NamedTuple):
     """The people claimed, the trials on them, and whether each trial's attempt is noisy.
 
-    `spans` has the start and end of each trial's phrase, in seconds.
+    `spans` has the start and end of each trial's phrase, in seconds. Those of `heard` after
+    the first `n_whole` are cuts.
     """
 
     voiceprints: Sequence[Voiceprint]
@@ -33,6 +34,7 @@ class Claims(NamedTuple):
     is_noisy: np.ndarray
     spans: np.ndarray
     heard: Sequence[Heard]
+    n_whole: int
 
 
 def _are_noise(heard: Sequence[Heard], positions: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
@@ -62,7 +64,7 @@ def make_claims(
         return np.where(_are_noise(heard, positions, is_doubted), len(heard), positions)
 
     is_noisy = np.array([own.snr < NOISY_SNR for own in heard])[test_of]
-    chances, spans = None, np.full((len(test_of), 2), np.nan)
+    n_whole, chances, spans = len(heard), None, np.full((len(test_of), 2), np.nan)
     if search_with is not None:
         heard, test_of, chances, spans = locate(
             search_with, search_with.people(voiceprints), heard, person_of, test_of
@@ -72,7 +74,12 @@ def make_claims(
         second_of = if_speech(second_of, np.ones(len(second_of), bool))
     speech = [*(own.speech for own in heard), ()]
     return Claims(
-        voiceprints, Trials(speech, person_of, test_of, second_of, chances), is_noisy, spans, heard
+        voiceprints,
+        Trials(speech, person_of, test_of, second_of, chances),
+        is_noisy,
+        spans,
+        heard,
+        n_whole,
     )
 
 
@@ -114,8 +121,9 @@ def evidence_for(system: System, claims: Claims) -> tuple[Evidence, np.ndarray]:
     evidence, parts = system.evidence(system.people(claims.voiceprints), claims.trials)
     evidence.reasons[claims.is_noisy & claims.trials.spoken] = "too noisy"
     if isinstance(model := system.engine.models[0], TemplateScorer):
-        # So close a match may be a noise that drowned the takes, played again.
-        is_close = model.name_parts(parts)["voice"] > _CLOSE_MATCH
+        # A very close match, or the best cut of a noise, may be one that lay over the takes.
+        is_cut = (claims.trials.test_of >= claims.n_whole) & (evidence.scores > 1)
+        is_close = is_cut | (model.name_parts(parts)["voice"] > _CLOSE_MATCH)
         is_noise = _are_noise(claims.heard, claims.trials.test_of, is_close)
         for own in evidence.values.values():
             own[is_noise] = NO_SPEECH

@@ -86,7 +86,7 @@ def find_phrases(utterances: Sequence[Utterance], speakers: np.ndarray) -> np.nd
     usable = np.flatnonzero(speakers >= 0)
     usable = usable[np.argsort(speakers[usable], kind="stable")][:_MOST_GROUPED]
     if len(usable) >= _LEAST_IN_GROUP:
-        takes = _resampled([utterances[at] for at in usable])
+        takes = _resampled([utterances[at] for at in usable.tolist()])
         takes = np.array([unit_rows(own - own.mean(axis=0)) for own in takes])  # Less of the voice.
         later = [warp_scores(takes[n : n + 1], takes[n + 1 :])[0] for n in range(len(takes))]
         tree = linkage(np.maximum(1 - np.concatenate(later), 0), "average")

@@ -82,6 +82,9 @@ class Listener:
         self._now = self._next_refresh = self._last_accepted = 0  # In frames of the whole stream.
         self._people: dict[Any, Voiceprint] = {}
         self._search: Search | None = None
+        # For each person: the latest and the best score, where that ends, and if it is undecided.
+        self._latest, self._peaks = np.zeros(0), np.zeros(0)
+        self._ends, self._is_due = np.zeros(0, int), np.zeros(0, bool)
 
     def push(self, samples: np.ndarray, narrow: np.ndarray) -> Decision | None:
         """Take the next audio, at the engine's rate and at the scanner's; return any acceptance."""

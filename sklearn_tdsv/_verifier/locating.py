@@ -24,7 +24,8 @@ from sklearn_tdsv._verifier.system import Person, System, Trials
 _PHRASE_ALONE = (0.75, 1.1)  # An attempt's frames over a take's, where nothing else is in it.
 _LONGEST_PAUSE = 0.25  # Seconds, likewise.
 _LEAST_OUTSIDE = 2.5  # The summed frame weights that a cut must leave out to be worth making.
-_MOST_CUTS = 4
+_MOST_CUTS = 4  # Places, each cut in a few ways.
+_REACHES = (2, 5)  # Frames, to look for the quiet on either side.
 _SURE_SCORE = 0.12  # A place that scores this is a whole chance; other talk seldom does.
 _SHORTEST_CUT = 0.15  # Seconds.
 
@@ -80,6 +81,11 @@ def _has_pause(utterance: Utterance) -> bool:
     )
 
 
+def _weight_outside(whole: Utterance, first: int, last: int) -> float:
+    frames = np.asarray(whole.times) / FRAME_SECONDS
+    return float(np.asarray(whole.weights) @ ((frames < first - 0.5) | (frames > last + 1.5)))
+
+
 def locate(
     system: System,
     people: Sequence[Person],
@@ -112,7 +118,7 @@ def locate(
     searched = np.flatnonzero((lengths > 0) & ~is_alone)
     search_of = cache(lambda person: Search([people[person].models[0].takes]))
     cuts: dict[tuple[int, int, int], int] = {}
-    options = []  # The trial, the position of a cut among those to come, and its span.
+    options = []  # The trial, the position that a cut will have, its frames and its place.
     for at, rows in zip(*group_positions(test_of[searched]), strict=True):
         whole = heard[at].speech[0]
         frames = scanner.whole(at_scanner_rate(scanner, engine, heard[at].samples))
@@ -122,25 +128,18 @@ def locate(
                 [score for score, *_ in places[1:]], (LEAST_SCORE, _SURE_SCORE), (0, 1)
             )
             found.chances[row] += shares.sum()
-            for _, *ends in places[:_MOST_CUTS]:
-                first, last = widened(frames, *ends)
-                is_outside = (
-                    np.abs(whole.times / FRAME_SECONDS - (first + last + 1) / 2)
-                    > (last - first + 2) / 2
-                )
-                if whole.weights @ is_outside >= _LEAST_OUTSIDE:
-                    options.append(
-                        (row, cuts.setdefault((at, first, last), len(cuts)), ends[0], ends[1] + 1)
-                    )
+            for number, (_, start, end) in enumerate(places[:_MOST_CUTS]):
+                for first, last in {widened(frames, start, end, own) for own in _REACHES}:
+                    if _weight_outside(whole, first, last) >= _LEAST_OUTSIDE:
+                        cut = cuts.setdefault((at, first, last), len(heard) + len(cuts))
+                        options.append((row, cut, start, end + 1, number))
     if options:
         pieces = [
             cut_out(engine, heard[at].samples, a * FRAME_SECONDS, (b + 1.5) * FRAME_SECONDS)
             for at, a, b in cuts
         ]
         found.heard.extend(hear(engine, pieces))
-        _choose_best(
-            system, people, person_of, found, np.array(options) + np.array([0, len(heard), 0, 0])
-        )
+        _choose_best(system, people, person_of, found, np.array(options))
     return found
 
 
@@ -154,7 +153,7 @@ def _choose_best(
     """Put in `found` each option that scores above the whole attempt and the trial's others."""
     wholes = np.unique(options[:, 0])
     rows, tests = np.r_[wholes, options[:, 0]], np.r_[found.test_of[wholes], options[:, 1]]
-    spans = np.r_[found.spans[wholes], options[:, 2:] * FRAME_SECONDS]
+    spans = np.r_[found.spans[wholes], options[:, 2:4] * FRAME_SECONDS]
     trials = Trials([own.speech for own in found.heard], person_of[rows], tests)
     if system.calibration is None:  # As when `calibrate` is about to give it one.
         scores = np.full(len(rows), -np.inf)
@@ -168,6 +167,7 @@ def _choose_best(
         found.test_of[row], found.spans[row] = tests[best], spans[best]
         # A second place that matches about as well shows that the first was no luck (Simes 1986).
         if system.calibration and found.chances[row] > 1 and len(own) > 2:
-            logs = np.sort(log_ndtr(-scores[own[1:]]))
-            shared = (logs - np.log(np.arange(1, len(own)))).min() - logs[0]
+            places = group_positions(options[own[1:] - len(wholes), 4])[1]
+            logs = np.sort(log_ndtr([-scores[own[1:][one]].max() for one in places]))
+            shared = (logs - np.log(np.arange(len(logs)) + 1)).min() - logs[0]
             found.chances[row] = max(found.chances[row] * np.exp(shared), 1)

@@ -1,5 +1,6 @@
 """Commands that follow a stream, or work with prompts."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -30,7 +31,7 @@ def _stream(
     recording, is_piped = sklearn_tdsv.Recording(source, **how), source == "-"
     try:
         with (
-            decoded(click.get_binary_stream("stdin"), recording, is_live=True)
+            decoded(sys.stdin.buffer, recording, is_live=True)
             if is_piped
             else open_stream(recording) as stream
         ):
@@ -115,12 +116,13 @@ def enroll_words(
     FOLDER holds word/take.wav, best three takes of each word.
     """
     from sklearn_tdsv.cli._microphone import opened_for_recording, record_takes
+    from sklearn_tdsv.datasets import load_folder
 
     if bool(folder) == mic:
         raise click.UsageError("Give FOLDER or --mic.")
     takes: dict[str, list[Any]] = {}
     if folder:
-        found = sklearn_tdsv.datasets.load_folder(folder)
+        found = load_folder(folder)
         for word, take in zip(found.speakers.tolist(), found.audio, strict=True):
             takes.setdefault(word, []).append(take)
     else:

@@ -45,7 +45,7 @@ def until_pause(chunks: Iterator[np.ndarray]) -> np.ndarray:
     for chunk in chunks:
         kept.append(chunk)
         powers.append(float(np.var(chunk)))
-        bar = max(_ABOVE_NOISE * np.quantile(powers, 0.1), max(powers) / _BELOW_SPEECH, 1e-8)
+        bar = max(_ABOVE_NOISE * float(np.quantile(powers, 0.1)), max(powers) / _BELOW_SPEECH, 1e-8)
         loud = _CHUNK_SECONDS * np.flatnonzero(np.array(powers) > bar)
         now, has_spoken = _CHUNK_SECONDS * len(kept), _CHUNK_SECONDS * len(loud) >= _LEAST_SPEECH
         if now > (min(loud[-1] + _ENDING_PAUSE, _LONGEST_TAKE) if has_spoken else _LONGEST_WAIT):

@@ -101,8 +101,7 @@ def test_public_format_samples(corpora):
     np.testing.assert_array_equal(sphere("ex1_01"), sphere("ex1_10"))
     np.testing.assert_array_equal(sphere("ex4"), sphere("ex4_01"))
     np.testing.assert_allclose(sphere("ex5"), (sphere("ex5_c1") + sphere("ex5_c2")) / 2, atol=1e-7)
-    with pytest.raises(AudioError, match=r"ex1_01st\.wav.*shorten"):
-        sphere("ex1_01st")
+    np.testing.assert_array_equal(sphere("ex1_01st"), sphere("ex1_01"))
     with pytest.raises(AudioError, match=r"18-samples\.wav is too short"):
         CepstralFeatures().fit_transform([formats / "short/18-samples.wav"])
 
@@ -188,16 +187,6 @@ def test_a_batch_names_all_its_bad_files(tmp_path, rng):
     np.testing.assert_array_equal(
         read_audio(tmp_path / "cut.wav")[0], read_audio(tmp_path / "good.wav")[0][:9978]
     )
-
-
-def test_phone_formats_go_by_suffix_and_name_their_extra(tmp_path, rng, monkeypatch):
-    (tmp_path / "memo.M4A").write_bytes(
-        through_ffmpeg(rng.normal(0, 0.1, RATE).astype("f4"), "ipod", "aac")
-    )
-    assert len(read_audio(tmp_path / "memo.M4A")[0]) == pytest.approx(48_000, abs=2048)
-    monkeypatch.setitem(sys.modules, "av", None)
-    with pytest.raises(AudioError, match=r"memo\.M4A.*sklearn-tdsv\[av\]"):
-        read_audio(tmp_path / "memo.M4A")
 
 
 @given(

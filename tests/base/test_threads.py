@@ -154,3 +154,21 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
         text=True,
     )
     assert result.stdout == f"{package / '__init__.py'} 0.0\n", result.stderr
+
+
+@pytest.mark.parametrize("fault", ["*.nbi", "*.nbc", "no room"])
+def test_a_damaged_or_full_cache_is_passed_over(tmp_path, fault):
+    resource = pytest.importorskip("resource")
+    script = "from sklearn_tdsv.metrics import eer; assert eer([0, 1], [0.0, 1.0]) == 0"
+    options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "check": True}
+    if fault == "no room":
+        options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+    else:
+        subprocess.run([sys.executable, "-c", script], **options)
+        for path in (damaged := list(tmp_path.rglob(fault))):
+            path.write_bytes(b"")
+    subprocess.run([sys.executable, "-c", script], **options)
+    if fault == "no room":
+        assert not list(tmp_path.rglob("*.nbc"))
+    else:
+        assert damaged and all(path.stat().st_size for path in damaged)

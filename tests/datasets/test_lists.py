@@ -1,5 +1,6 @@
 import contextlib
 import csv
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -275,3 +276,79 @@ def test_what_is_ambiguous_is_not_guessed(tmp_path, reader, text, message):
     (tmp_path / "list").write_text(text)
     with pytest.raises(ValueError, match=message):
         reader(tmp_path / "list")
+
+
+def test_noises_and_alternatives_in_a_ctm_are_no_words(tmp_path):
+    lines = [
+        "0 0.1 [SPEECH]",
+        "0.1 0.2 open",
+        "* * <ALT_BEGIN>",
+        "0.4 0.2 the",
+        "* * <ALT>",
+        "0.4 0.2 a",
+        "* * <ALT_END>",
+        "0.6 0.1 ++UM++",
+        "0.7 0.2 <unk>",
+        "0.9 0.1 <SPOKEN_NOISE>",
+    ]
+    (tmp_path / "a.ctm").write_text("".join(f"u A {own}\n" for own in lines))
+    assert datasets.read_ctm(tmp_path / "a.ctm") == {"u": pytest.approx((0.35, 0.65))}
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-8", "utf-16"])
+def test_a_short_textgrid_with_an_exponent_and_no_final_newline(tmp_path, encoding):
+    text = 'File type = "ooTextFile"\nObject class = "TextGrid"\n\n0 1 <exists> 1 '
+    text += '"IntervalTier" "words" 0 1 4\n'
+    text += '0 5e-05 ""\n5e-05 0.4 "ouvré"\n0.4 0.6 ""\n0.6 1 "porte"'
+    (tmp_path / "a.TextGrid").write_text(text, encoding)
+    assert datasets.read_textgrid(tmp_path / "a.TextGrid") == (0.5,)
+
+
+def test_speechbrains_scores(tmp_path):
+    (tmp_path / "scores.txt").write_text("a x 1 0.700000\na y 0 -0.100000\n")
+    pairs, kinds, scores = datasets.read_scores(tmp_path / "scores.txt")
+    assert (pairs[1], kinds.tolist(), scores.tolist()) == (
+        ("a", "y"),
+        ["target", "nontarget"],
+        [0.7, -0.1],
+    )
+
+
+def test_sdsvs_lists_over_samples_with_no_header(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("models.txt").write_text(
+        "model-id phrase-id enroll-file-id1 enroll-file-id2\nm 07 e0 e1\n"
+    )
+    Path("trials.txt").write_text("model-id evaluation-file-id\nm t0\n")
+    for name in ("enrollment/e0", "enrollment/e1", "evaluation/t0"):
+        Path("wav", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("wav", f"{name}.pcm").write_bytes(bytes(20))
+    datasets.import_protocol(
+        "out", "trials.txt", "wav", enroll="models.txt", pcm_format="s16le", pcm_rate=16_000
+    )
+    protocol = datasets.load_protocol("out")
+    assert [Path(own.name).stem for own in protocol.client_audio] == ["e0", "e1", "t0"]
+    samples, rate = read_audio(protocol.tests[0])
+    assert (len(samples), rate) == (10, 16_000)
+
+
+def test_each_side_of_a_call_is_a_recording_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    soundfile.write("call.wav", np.tile([0.25, -0.5], (100, 1)), 8000)
+    soundfile.write("e.wav", np.zeros(100), 8000)
+    Path("enroll.tsv").write_text("modelid\tsegmentid\tside\nm\te\ta\n")
+    Path("key.tsv").write_text(
+        "modelid\tsegmentid\tside\ttargettype\nm\tcall\ta\tnontarget\nm\tcall\tb\ttarget\n"
+    )
+    datasets.import_protocol("out", "key.tsv", ".", enroll="enroll.tsv")
+    for name, text in (
+        ("wav.scp", "r call.wav"),
+        ("utt2spk", "u a\nv b"),
+        ("segments", "u r 0 -1 0\nv r 0 -1 1"),
+    ):
+        Path(name).write_text(text)
+    for sides in (datasets.load_protocol("out").tests, datasets.load_kaldi(".").audio):
+        assert [read_audio(own)[0][0] for own in sides] == [0.25, -0.5]
+    Path("list.csv").write_text("path,channel\ncall.wav,Right\ncall.wav,telephone\n")
+    with pytest.raises(ValueError, match="line 3: the channel is 'telephone'"):
+        datasets.load_recordings("list.csv")

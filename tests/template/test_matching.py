@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.neural_network import MLPRegressor
 
-from sklearn_tdsv._template import measures, network
+from sklearn_tdsv._template import kernels, measures, network
 from sklearn_tdsv._template.kernels import FLOOR, PENALTY, agreement, coverage
 
 seeds = st.integers(0, 2**31)
@@ -110,3 +110,30 @@ def test_the_network_agrees_with_scikit_learn_and_knows_its_range(rng):
     )
     np.testing.assert_allclose(found, peer.predict(X.clip(-1, 1)), atol=1e-5)
     np.testing.assert_allclose(strangeness, np.eye(50)[0] / 2, atol=1e-6)
+
+
+@given(
+    seed=st.integers(0, 999),
+    n_rows=st.integers(1, 9),
+    n_columns=st.integers(1, 6),
+    cut=st.integers(0, 9),
+)
+def test_a_subsequence_path_is_the_best_whole_path_from_any_row(seed, n_rows, n_columns, cut):
+    rng = np.random.default_rng(seed)
+    table = rng.normal(size=(n_rows, n_columns)).astype("f4")
+    rows, columns = (rng.uniform(0.1, 1, own).astype("f4") for own in table.shape)
+    steps, ends = np.empty(table.shape, "u1"), np.empty(n_rows, "f4")
+    totals = np.full(n_columns + 1, kernels.UNREACHABLE, "f4")
+    for part in (slice(cut), slice(cut, None)):  # In two calls, as a stream arrives.
+        kernels.advance(
+            table[part], rows[part], columns, -0.5, 0.1, steps[part], totals, True, ends[part]
+        )
+
+    def summed(part):
+        mean = kernels.warp(table[part], rows[part], columns, -0.5, 0.1, steps[part])
+        return mean * (rows[part].sum() + columns.sum())
+
+    expected = [
+        max(summed(slice(first, last + 1)) for first in range(last + 1)) for last in range(n_rows)
+    ]
+    np.testing.assert_allclose(ends, expected, atol=1e-4)

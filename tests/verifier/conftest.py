@@ -8,12 +8,6 @@ def data_folder():
     return Path(__file__).parents[1] / "data"
 
 
-@pytest.fixture
-def saved(verifier, tmp_path):
-    verifier.save(tmp_path / "voices.tdsv")
-    return tmp_path / "voices.tdsv"
-
-
 @pytest.fixture(scope="session")
 def voiceprint(_enrolled):
     return _enrolled.get_voiceprint("bob")

@@ -183,7 +183,8 @@ class Deciding(VerifierState):
         self._system().require_calibration()
         self._validate_params()
         names: list[str] = []
-        found, spans = [], []
+        spans: list[np.ndarray] = []
+        found = []
         with self._working():
             system, everybody = self._system(), self.roster_.names()
             heard = hear_attempts(system.engine, [audio])
