@@ -32,6 +32,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import QuantileRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Bunch
 from speech_examples import speech_examples
 
 from sklearn_tdsv import PassphraseVerifier, TemplateScorer, datasets, make_engine, read_audio
@@ -52,6 +53,9 @@ PLAN = [
     ("phrases/a", "commands", 40),
     ("phone", "pretrained", 130),
     ("phone", "commands", 40),
+    # These voices repeat themselves closely, as a few real ones do. That is no shared sound.
+    ("synthetic", "pretrained", 30),
+    ("synthetic", "synthetic", 30),
 ]
 N_ENROLLED = 8  # In a scene; as many again only attempt.
 # A shared sound is taken off the score more than once: an impostor must not gain by it.
@@ -83,13 +87,20 @@ class Trials(NamedTuple):
     is_shared: np.ndarray
 
 
+def background_of(name: str, seed: int) -> Bunch:
+    """List a protocol's background, or make synthetic voices."""
+    if name == "synthetic":
+        return datasets.make_passphrases(24, 4, 4, random_state=seed)
+    return datasets.load_recordings(CORPORA / name / "background.csv")
+
+
 def load_words(sources: Path, name: str, rate: int) -> Words:
     """Read a corpus of isolated words or phrases."""
     if name == "speech-commands":
         paths = sorted((sources / name).rglob("*_nohash_*.wav"))
         rows = [(path, path.name.split("_")[0], path.parent.name) for path in paths]
     else:
-        listed = datasets.load_recordings(CORPORA / name / "background.csv")
+        listed = background_of(name, seed=1001)
         rows = zip(listed.audio, listed.speakers, listed.phrases, strict=True)
     words: Words = defaultdict(dict)
     for audio, speaker, word in rows:
@@ -102,8 +113,8 @@ def front_end_of(background: str) -> Pipeline:
     """Return the pretrained front end, or fit one on a protocol's background."""
     if background == "pretrained":
         return PassphraseVerifier.pretrained().front_end_
-    listed = datasets.load_recordings(CORPORA / background / "background.csv")
-    engine = make_engine(sample_rate=8000 if background == "commands" else 16_000)
+    listed = background_of(background, seed=1002)
+    engine = make_engine(sample_rate=16_000 if background == "phrases/a" else 8000)
     return engine[:-1].fit(listed.audio, listed.speakers, learnedfeatures__phrases=listed.phrases)
 
 
@@ -235,7 +246,9 @@ def scenes(sources: Path, name: str, background: str, n_scenes: int, seed: int) 
             wanted = np.where(kinds == "alone", np.nanmin(clean), clean[: len(own)])
             yield Trials(kinds, found, wanted - voice, is_shared)
 
-    drawn = (draw_scene(words, name != "phrases/a", rate, rng) for _ in range(n_scenes))
+    drawn = (
+        draw_scene(words, name in ("speech-commands", "phone"), rate, rng) for _ in range(n_scenes)
+    )
     return join_rows([own for scene in drawn if scene for own in versions(*scene)])
 
 
@@ -284,22 +297,23 @@ def fit_loss(trials: Trials, losses: np.ndarray, weights: np.ndarray) -> network
     return fitted | {name: fitted[name] / 10 for name in ("output", "offset")}
 
 
-def fit_correction(trials: Trials) -> dict[str, network.Network]:
-    """Fit the networks of `evidence.correction`."""
-    weights, is_shared = weights_of(trials, SHARING_WEIGHTS), trials.is_shared
+def fit_noise_loss(trials: Trials) -> network.Network:
+    """Learn what noise and rooms take from a score."""
+    return fit_loss(trials, trials.losses, weights_of(trials, NOISE_WEIGHTS) * ~trials.is_shared)
+
+
+def fit_shares_sound(trials: Trials) -> network.Network:
+    """Learn the log-odds of a shared sound, which matter most in trials that may pass."""
+    may_pass = expit((np.nan_to_num(voice_of(trials.measures)) - 0.08) / 0.03)
+    weights = weights_of(trials, SHARING_WEIGHTS) * (0.1 + may_pass)
+    return fit_network(MLPClassifier, trials.measures, trials.is_shared, weights, 24, alpha=0.05)
+
+
+def fit_shared_loss(trials: Trials) -> network.Network:
+    """Learn what a shared sound adds to a score."""
     has_gained = (trials.losses < 0) & (trials.kinds != "target")
     overshot = trials.losses * np.where(has_gained, SHARED_SOUND_FACTOR, 1)
-    # A shared sound matters most in the trials that score high enough to pass.
-    to_tell = weights * (0.1 + expit((np.nan_to_num(voice_of(trials.measures)) - 0.08) / 0.03))
-    return {
-        "noise_loss": fit_loss(
-            trials, trials.losses, weights_of(trials, NOISE_WEIGHTS) * ~is_shared
-        ),
-        "shares_sound": fit_network(
-            MLPClassifier, trials.measures, is_shared, to_tell, 24, alpha=0.05
-        ),
-        "shared_loss": fit_loss(trials, overshot, weights_of(trials, SHARED_WEIGHTS) * is_shared),
-    }
+    return fit_loss(trials, overshot, weights_of(trials, SHARED_WEIGHTS) * trials.is_shared)
 
 
 def fit_words(trials: Trials) -> network.Network:
@@ -320,8 +334,8 @@ def fit_words(trials: Trials) -> network.Network:
     fitted |= {name: np.concatenate([fitted[name], own], dtype="f4") for name, own in units.items()}
     odds = network.predict(fitted, wrong)[0]
     # Near misses make the strict end of the tail. At the lax end other wrong phrases count too, and
-    # they lie far lower: 30% of all exceed about what half of the near misses do.
-    quantiles = np.r_[np.median(odds), fit_quantiles("phrase", odds)[1:]]
+    # they lie far lower: 30% of all exceed about what 45% of the near misses do.
+    quantiles = np.r_[np.quantile(odds, 0.55), fit_quantiles("phrase", odds)[1:]]
     return fitted | {"quantiles": quantiles.astype("f4")}
 
 
@@ -347,12 +361,13 @@ if __name__ == "__main__":
     everything = join_rows(Parallel(-1)(jobs))
     networks = dict(network.shipped_networks())
     wanted = set(options.only or networks)
-    if wanted - {"words", "speech"}:
-        networks |= {
-            name: own for name, own in fit_correction(everything).items() if name in wanted
-        }
-    if "words" in wanted:
-        networks["words"] = fit_words(everything)
+    fits = {
+        "noise_loss": fit_noise_loss,
+        "shares_sound": fit_shares_sound,
+        "shared_loss": fit_shared_loss,
+        "words": fit_words,
+    }
+    networks |= {name: fit(everything) for name, fit in fits.items() if name in wanted}
     if "speech" in wanted:
         networks["speech"] = fit_speech(options.sources)
     TARGET.write_bytes(to_container(network.MAGIC, 1, networks))

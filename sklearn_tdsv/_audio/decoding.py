@@ -150,18 +150,24 @@ def sample_rate_of(recording: Recording) -> int:
 
 
 def decode(
-    recording: Recording, rate: int | None = None, limits: Limits = RECORDING_LIMITS
+    recording: Recording,
+    rate: int | None = None,
+    limits: Limits = RECORDING_LIMITS,
+    watch: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> tuple[np.ndarray, int]:
-    """Return one channel at `rate`, by default the recording's own, and that rate."""
+    """Return one channel at `rate`, by default the recording's own, and that rate.
+
+    Each block passes through `watch` before it is resampled.
+    """
     with open_stream(recording, limits.packets) as stream:
         rate = rate or stream.rate
-        blocks = resampled(mono_blocks(stream, recording, limits), stream.rate, rate)
+        blocks = resampled(map(watch, mono_blocks(stream, recording, limits)), stream.rate, rate)
         return np.concatenate([np.zeros(0, np.float32), *blocks]), rate
 
 
-def load_speech(recording: Recording, rate: int, limits: Limits = RECORDING_LIMITS) -> np.ndarray:
+def load_speech(recording: Recording, rate: int, **how: Any) -> np.ndarray:
     """Decode for a front end: long enough, free of DC, with its sync points inside it."""
-    samples, _ = decode(recording, rate, limits)
+    samples, _ = decode(recording, rate, **how)
     seconds = len(samples) / rate
     if seconds < MIN_SECONDS:
         raise ValueError(f"is too short: {seconds:.3f} s, where at least {MIN_SECONDS} s is needed")

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
@@ -17,12 +18,24 @@ _BLOCK = 1 << 18  # Samples at a time, over all channels, so that only the resul
 _SAMPLE_TYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "flt": "f4", "dbl": "f8"}
 # Formats that hold their own audio. Playlists and scripts, which name other files, are not here.
 _DEMUXERS = (
-    "aac,ac3,aiff,amr,ape,asf,au,avi,avr,caf,eac3,flac,flv,iff,ircam,loas,matroska,mov,mp3,mpegts,"
-    "nistsphere,ogg,paf,pvf,shn,sox,tta,voc,w64,wav,wv"
+    "aac,ac3,amr,ape,asf,au,avi,avr,caf,eac3,flac,flv,iff,ircam,loas,matroska,mov,mp3,mpeg,mpegts,"
+    "nistsphere,ogg,pvf,shn,sox,tta,voc,w64,wav,wv"
 )
-_STATES_ITS_LENGTH = {"aiff", "au", "caf", "flac", "matroska", "mov", "nistsphere", "w64", "wav"}
+# The signatures of old formats that FFmpeg lacks or misreads: big-endian WAV, AIFF from a pipe, NMS
+# and G.72x ADPCM, little-endian AU, and those of some samplers. libsndfile decodes them.
+_OLD_FORMATS = re.compile(
+    rb"RIFX|FORM....AIF[FC]|RIFF....WAVEfmt ....[\x38\x40]\0|\.snd.{8}\0\0\0[\x17-\x1a]|dns\."
+    rb"|MATLAB| paf|fap |\xf0\x7e|ALawSoundFile|Extended Instrument",
+    re.DOTALL,
+)
+_PACKET_BYTES = 1 << 15  # Of a WAV file. Probing reads 32 packets.
+_MOST_AT_ONCE = 2 << 20  # Bytes of an attempt's header or one packet; FFmpeg holds many times that.
+_LEAST_GAP, _LONGEST_GAP = 0.1, 600  # Seconds missing from the timestamps, which become silence.
+_STATES_ITS_LENGTH = {"au", "caf", "flac", "matroska", "mov", "nistsphere", "w64", "wav"}
 _SEEK_FROM, _RUN_UP = 10, 1  # Seconds. A lossy decoder needs some audio before what is wanted.
-_MOST_GAPS = 3  # Stretches that cannot be decoded, as where two MP3 files were joined.
+# Stretches that may fail to decode: a few, and more in MP3 files, which people join end to end.
+_MOST_GAPS, _PACKETS_PER_GAP = 3, 20
+_NO_HEADER = "For samples with no header, state their format and rate"
 
 
 class Stream(NamedTuple):
@@ -65,14 +78,31 @@ def _samples_of(frame: Any) -> np.ndarray:
     return np.frombuffer(frame.planes[0], kind, frame.samples * n_channels).reshape(-1, n_channels)
 
 
-def _frames(container: Any, track: Any, most_packets: float) -> Iterator[Any]:
+class _Reader:
+    """A file with no name, so that no decoder can go by its suffix, and with a limit on reading."""
+
+    def __init__(self, file: IO[bytes], most_packets: float = np.inf) -> None:
+        self._file, self.seek, self.tell = file, file.seek, file.tell
+        self.most_packets = most_packets
+        self.renew()
+
+    def renew(self) -> None:
+        self.bytes_left = _MOST_AT_ONCE if self.most_packets < np.inf else np.inf
+
+    def read(self, size: int) -> bytes:
+        self.bytes_left -= size
+        return self._file.read(size) if self.bytes_left > 0 else b""
+
+
+def _frames(container: Any, track: Any, reader: _Reader) -> Iterator[Any]:
     """Decode a track. What cannot be decoded at its end is an upload that was cut off."""
     from av import FFmpegError
 
     n_gaps, is_in_gap = 0, False
     for n_packets, packet in enumerate(container.demux()):
-        if n_packets > most_packets:
-            raise TooLongError(f"is cut into more than {most_packets:,} packets")
+        if n_packets > reader.most_packets or reader.bytes_left <= 0:
+            raise TooLongError("has too many packets, or too large a header or packet")
+        reader.renew()
         if packet.stream is not track:
             continue
         try:
@@ -82,41 +112,62 @@ def _frames(container: Any, track: Any, most_packets: float) -> Iterator[Any]:
             continue
         if frames:
             n_gaps, is_in_gap = n_gaps + is_in_gap, False
-            if n_gaps > _MOST_GAPS:
+            if n_gaps > _MOST_GAPS + n_packets / _PACKETS_PER_GAP * (
+                container.format.name == "mp3"
+            ):
                 raise ValueError("is damaged in several places")
             yield from frames
 
 
-def _container_stream(container: Any, most_packets: float, block_size: int) -> Stream:
+def _container_stream(container: Any, reader: _Reader, block_size: int) -> Stream:
     track = next((own for own in container.streams.audio if own.codec_context), None)
     if track is None:
         raise ValueError("holds no audio track that can be decoded")
     track.codec_context.thread_count = 1
-    frames = _frames(container, track, most_packets)
-    if (opening := next(frames, None)) is None:
-        raise ValueError("is too short: it holds no audio that can be decoded")
+    frames = _frames(container, track, reader)
+    # Mu-law with no header can look like MPEG's first layer, which nothing writes.
+    if track.codec_context.name.startswith("mp1") or (opening := next(frames, None)) is None:
+        raise ValueError(f"is too short, or cannot be decoded. {_NO_HEADER}")
     rate, n_channels = opening.sample_rate, opening.layout.nb_channels
+
+    tick = float(track.time_base * rate)
+
+    def position_of(frame: Any) -> int:
+        return 0 if None in (frame.pts, opening.pts) else round((frame.pts - opening.pts) * tick)
 
     def from_sample(first: int) -> tuple[Iterator[Any], int]:
         """Return frames that begin at or before a sample, and where they begin."""
         if first < _SEEK_FROM * rate or opening.pts is None:
             return chain([opening], frames), 0
         container.seek(opening.pts + int((first / rate - _RUN_UP) / track.time_base), stream=track)
-        later = _frames(container, track, most_packets)
+        later = _frames(container, track, reader)
         if (found := next(later, None)) is None:
             return later, first
-        position = round((found.pts - opening.pts) * track.time_base * rate)
-        if position > first:
-            raise ValueError("has a damaged index, so that no segment of it can be found")
-        return chain([found], later), position
+        return chain([found], later), min(position_of(found), first)
 
-    def blocks(first: int) -> Iterator[np.ndarray]:
-        (wanted, position), parts, size = from_sample(first), [], 0
-        for frame in wanted:
+    def timed(frames: Iterator[Any], position: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield each run of samples with its position, and silence where the timestamps jump."""
+        for frame in frames:
             if (frame.sample_rate, frame.layout.nb_channels) != (rate, n_channels):
                 raise ValueError("changes its rate or its channels part of the way through")
-            parts.append(_samples_of(frame)[max(first - position, 0) :])
-            position, size = position + frame.samples, size + parts[-1].size + 64
+            samples, gap = _samples_of(frame), position_of(frame) - position
+            if gap > _LONGEST_GAP * rate:
+                raise ValueError("has damaged timestamps")
+            while gap > _LEAST_GAP * rate:
+                size = min(gap, _BLOCK // n_channels)
+                yield (
+                    position,
+                    np.full((size, n_channels), 128 * (samples.dtype == "u1"), samples.dtype),
+                )
+                position, gap = position + size, gap - size
+            yield position, samples
+            position += len(samples)
+
+    def blocks(first: int) -> Iterator[np.ndarray]:
+        parts, size = [], 0
+        for position, samples in timed(*from_sample(first)):
+            parts.append(samples[max(first - position, 0) :])
+            size += parts[-1].size + 64  # Even an empty part takes memory.
             if size >= block_size:
                 yield np.concatenate(parts)
                 parts, size = [], 0
@@ -130,11 +181,6 @@ def _container_stream(container: Any, most_packets: float, block_size: int) -> S
     )
 
 
-def _nameless(file: IO[bytes]) -> Any:
-    """Hide a file's name, so that no decoder can go by its suffix."""
-    return SimpleNamespace(read=file.read, seek=file.seek, tell=file.tell)
-
-
 @contextmanager
 def decoded(
     file: IO[bytes], recording: Recording, most_packets: float = np.inf, *, is_live: bool = False
@@ -142,23 +188,32 @@ def decoded(
     """Decode a file in the recording's format; if `is_live`, as its bytes arrive."""
     import av  # Slow to import, and arrays need none of it.
 
-    reader = SimpleNamespace(read=getattr(file, "read1", file.read)) if is_live else _nameless(file)
+    reader: Any = _Reader(file, most_packets)
+    source = SimpleNamespace(read=getattr(file, "read1", file.read)) if is_live else reader
+    if (
+        is_live
+        and not recording.pcm_format
+        and _OLD_FORMATS.match(getattr(file, "peek", bytes)(32))
+    ):
+        raise ValueError("is in a format that can only be read from a file")
     # With no protocol, FFmpeg can open no other file and no address.
     options = {"format_whitelist": recording.pcm_format or _DEMUXERS, "protocol_whitelist": "none"}
+    options["probesize"] = str(_MOST_AT_ONCE // 2)
     options["max_pixels"] = "1"  # Or probing would decode a cover picture of any size.
     if recording.pcm_format:
         options |= {
             "sample_rate": str(recording.sample_rate),
             "ch_layout": f"{recording.n_channels}c",
         }
-    options |= {"analyzeduration": "1"} if is_live else {"max_size": str(_BLOCK)}
+    options |= {"analyzeduration": "1"} if is_live else {"max_size": str(_PACKET_BYTES)}
     try:
-        with av.open(reader, "r", recording.pcm_format, options) as container:
-            yield _container_stream(container, most_packets, 0 if is_live else _BLOCK)
+        with av.open(source, "r", recording.pcm_format, options) as container:
+            yield _container_stream(container, reader, 0 if is_live else _BLOCK)
     except av.FFmpegError as error:
+        if reader.bytes_left <= 0:
+            raise TooLongError("has too large a header") from error
         raise ValueError(
-            f"cannot be decoded ({error.strerror}): it is damaged or is not audio. For samples "
-            "with no header, state their format and rate"
+            f"cannot be decoded ({error.strerror}): it is damaged or is not audio. {_NO_HEADER}"
         ) from error
 
 
@@ -178,27 +233,25 @@ def open_stream(recording: Recording, most_packets: float = np.inf) -> Iterator[
     if not (len(source.data) if isinstance(source, Upload) else Path(source).stat().st_size):
         raise ValueError("is empty, or is a pipe")
     with io.BytesIO(source.data) if isinstance(source, Upload) else Path(source).open("rb") as file:
-        is_big_endian = file.read(4) == b"RIFX" and not recording.pcm_format
+        is_old = _OLD_FORMATS.match(file.read(32)) and not recording.pcm_format
         file.seek(0)
-        with (
-            _big_endian_wav(file)
-            if is_big_endian
-            else decoded(file, recording, most_packets) as stream
-        ):
+        with _old_format(file) if is_old else decoded(file, recording, most_packets) as stream:
             yield stream
 
 
 @contextmanager
-def _big_endian_wav(file: IO[bytes]) -> Iterator[Stream]:
-    """Read the one kind of WAV that FFmpeg has not implemented in full."""
+def _old_format(file: IO[bytes]) -> Iterator[Stream]:
     import soundfile
 
     try:
-        with soundfile.SoundFile(_nameless(file)) as sound:
+        with soundfile.SoundFile(_Reader(file)) as sound:
 
             def blocks(first: int) -> Iterator[np.ndarray]:
-                sound.seek(min(first, sound.frames))
-                return sound.blocks(_BLOCK // sound.channels, dtype="float32", always_2d=True)
+                if first and sound.seekable():
+                    first -= sound.seek(min(first, sound.frames))
+                while len(block := sound.read(_BLOCK // sound.channels, "float32", True)):
+                    yield block[max(first, 0) :]
+                    first -= len(block)
 
             yield Stream(sound.samplerate, sound.channels, sound.frames, blocks)
     except soundfile.LibsndfileError as error:

@@ -11,11 +11,13 @@ from sklearn_tdsv._template.network import Network, predict
 NETWORKS = ("noise_loss", "shares_sound", "shared_loss", "words")
 _CORRECTING = NETWORKS[:3]
 _LEAST_LOSS = 0.015  # Below this an estimate is mostly the network's own error.
-_SHARING = (0.3, 0.7)  # The probabilities between which a shared sound comes to count in full.
+_SHARING = (0.45, 0.85)  # The probabilities between which a shared sound comes to count in full.
+_DOUBT = (0.2, 0.45)  # Those between which nothing comes to be given back for noise.
 _SHARED_MARGIN = 0.03  # For the estimate's error, which differs from one sound to the next.
 _MOST_STRANGENESS = 0.05  # The share of its training range by which a measure may leave it.
-_COLUMNS = [MEASURES.index(name) for name in ("takes_brevity", "completeness")]
+_COLUMNS = [MEASURES.index(name) for name in ("takes_brevity", "completeness", "length_ratio")]
 _SEVERAL_WORDS, _ONE_WORD = 0.18, 0.24  # The brevity of about 0.9 s of speech, and of 0.5 s.
+_SHORTEST = -0.5  # The log of a ratio of lengths.
 _ONE_WORD_SLOPE, _CUT_OFF_SLOPE = 0.25, 35
 
 
@@ -32,6 +34,7 @@ def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndar
     loss = np.copysign(np.maximum(np.abs(loss) - _LEAST_LOSS, 0), loss)
     # Nothing is given back in conditions unlike any that were trained on.
     loss = np.minimum(loss, loss * np.maximum(1 - strangeness / _MOST_STRANGENESS, 0))
+    loss = np.minimum(loss, loss * np.interp(expit(odds), _DOUBT, (1, 0)))
     if_shared = np.minimum(np.minimum(shared_loss, 0) - _SHARED_MARGIN, loss)
     return loss + np.interp(expit(odds), _SHARING, (0, 1)) * (if_shared - loss)
 
@@ -43,11 +46,11 @@ def words(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:
     this falls short of the bar for a rate of 1% counts for less.
     """
     odds, bar = predict(networks["words"], measures)[0], networks["words"]["quantiles"][1]
-    brevity, completeness = measures[:, _COLUMNS].T
-    # Several words with a third unmatched are cut off, however well the rest fits.
+    brevity, completeness, ratio = measures[:, _COLUMNS].T
+    # Several words with a third unmatched, or half as long, are cut off, however the rest fits.
     odds = np.where(
         brevity < (_SEVERAL_WORDS + _ONE_WORD) / 2,
-        np.minimum(odds, bar + _CUT_OFF_SLOPE * completeness),
+        np.minimum(odds, bar + _CUT_OFF_SLOPE * np.minimum(completeness, ratio - _SHORTEST)),
         odds,
     )
     slope = np.interp(brevity, (_SEVERAL_WORDS, _ONE_WORD), (1, _ONE_WORD_SLOPE))

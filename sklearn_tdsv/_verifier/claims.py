@@ -16,7 +16,7 @@ from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
 from sklearn_tdsv._verifier.roster import Roster
 from sklearn_tdsv._verifier.system import System, Trials
-from sklearn_tdsv._verifier.take_checks import listen
+from sklearn_tdsv._verifier.take_checks import PLAIN_NOISE, listen
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, may_be_noise
 
 _CLOSE_MATCH = 0.27  # A voice score that about a tenth of true attempts reach.
@@ -37,13 +37,15 @@ class Claims(NamedTuple):
     n_whole: int
 
 
-def _are_noise(heard: Sequence[Heard], positions: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
-    """Tell which of the doubted positions hold a sound that is not speech."""
+def _are_noise(
+    heard: Sequence[Heard], positions: np.ndarray, is_doubted: np.ndarray, bar: float
+) -> np.ndarray:
+    """Tell which of the doubted positions hold a sound whose log-odds of speech are under a bar."""
     if not is_doubted.any():
         return is_doubted
     doubted = np.unique(positions[is_doubted])
-    sounds = listen([heard[at].recording for at in doubted])
-    return is_doubted & np.isin(positions, doubted[[not own.is_speech for own in sounds]])
+    sounds = listen([heard[at] for at in doubted])
+    return is_doubted & np.isin(positions, doubted[[own.speech_odds <= bar for own in sounds]])
 
 
 def make_claims(
@@ -61,7 +63,7 @@ def make_claims(
     """
 
     def if_speech(positions: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
-        return np.where(_are_noise(heard, positions, is_doubted), len(heard), positions)
+        return np.where(_are_noise(heard, positions, is_doubted, 0), len(heard), positions)
 
     is_noisy = np.array([own.snr < NOISY_SNR for own in heard])[test_of]
     n_whole, chances, spans = len(heard), None, np.full((len(test_of), 2), np.nan)
@@ -124,7 +126,7 @@ def evidence_for(system: System, claims: Claims) -> tuple[Evidence, np.ndarray]:
         # A very close match, or the best cut of a noise, may be one that lay over the takes.
         is_cut = (claims.trials.test_of >= claims.n_whole) & (evidence.scores > 1)
         is_close = is_cut | (model.name_parts(parts)["voice"] > _CLOSE_MATCH)
-        is_noise = _are_noise(claims.heard, claims.trials.test_of, is_close)
+        is_noise = _are_noise(claims.heard, claims.trials.test_of, is_close, PLAIN_NOISE)
         for own in evidence.values.values():
             own[is_noise] = NO_SPEECH
         evidence.reasons[is_noise] = "no speech"

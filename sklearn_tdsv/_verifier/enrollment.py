@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from sklearn_tdsv._base.recording import Recording, is_audio
 from sklearn_tdsv._base.utterance import Utterance, are_copies, thinned
-from sklearn_tdsv._base.validation import as_recordings
 from sklearn_tdsv._scores.engine import Speech
 from sklearn_tdsv._template.copies import shares_a_loud_sound
 from sklearn_tdsv._template.matching import warping_path
@@ -22,6 +20,7 @@ from sklearn_tdsv._verifier.hearing import (
     NOISY_SNR,
     TOO_LONG,
     Heard,
+    as_attempts,
     hear,
     is_too_long,
 )
@@ -41,6 +40,8 @@ from sklearn_tdsv._verifier.voiceprint import (
 
 MAX_TAKES = 50
 MAX_WORDS, MAX_WORD_TAKES = 50, 10
+# A vocabulary has thirty takes, and a prompt rests on many. So each may be poorer than a phrase's.
+_LEAST_WORD_SNR, _WORD_SLACK = 7, 0.4
 _LONGEST_WORD = 2.5  # Seconds of speech, so that the longest prompt is within an attempt's limit.
 MOST_FOLLOWED_TAKES = 6  # `add_takes` grows a voiceprint no further.
 _ANCHOR_TAKES = 3  # Enrolled takes that stay, so that a voiceprint cannot drift to another voice.
@@ -83,10 +84,14 @@ def _check_usable(heard: Sequence[Heard]) -> None:
     )
 
 
-def _check_quality(system: System, heard: Sequence[Heard], earlier: Sequence[Speech] = ()) -> None:
+def _check_quality(
+    system: System, heard: Sequence[Heard], earlier: Sequence[Speech] = (), *, is_word: bool = False
+) -> None:
     """Refuse poor recordings, copies, and takes not of one phrase with the `earlier` ones."""
-    sounds = listen([own.recording for own in heard])
-    problems = list(map(find_problems, heard, sounds))
+    sounds = listen(heard)
+    problems = [
+        find_problems(*own, *[_LEAST_WORD_SNR] * is_word) for own in zip(heard, sounds, strict=True)
+    ]
     for code in (code for own in problems for code in own):
         _refuse(heard, code, {at: own[code] for at, own in enumerate(problems) if code in own})
     takes = [at for at, own in enumerate(heard) if not own.recording.free_speech]
@@ -106,7 +111,7 @@ def _check_quality(system: System, heard: Sequence[Heard], earlier: Sequence[Spe
     speech = [*earlier, *(heard[at].speech for at in takes)]
     if len(speech) > 1 and "phrase" in (system.calibration or ()):
         disagreement = _disagreement(system, speech, len(earlier))
-        if disagreement.max() > 0:
+        if disagreement.max() > _WORD_SLACK * is_word:
             odd = takes[disagreement.argmax()]
             if heard[odd].snr < NOISY_SNR:
                 _refuse(heard, "too noisy", {odd: too_noisy(heard[odd])})
@@ -174,10 +179,7 @@ def read_words(words: Any) -> dict[str, list[Recording]]:
     if not isinstance(words, Mapping):
         raise ValueError("words must be a dict from each word to its takes.")
     found = {
-        canonical_word(word): [
-            replace(own, free_speech=False)
-            for own in as_recordings([takes] if is_audio(takes) else takes, f"words[{word!r}]")
-        ]
+        canonical_word(word): as_attempts([takes] if is_audio(takes) else takes, f"words[{word!r}]")
         for word, takes in words.items()
     }
     if not 2 <= len(found) == len(words) <= MAX_WORDS:
@@ -200,7 +202,7 @@ def build_words(
     earlier: list[Speech] = []
     for word, takes in words.items():
         try:
-            heard = hear(system.engine, takes)
+            heard = hear(system.engine, takes, examine=check_takes)
             _check_usable(heard)
             text = f"holds over {_LONGEST_WORD} s of speech, the limit for a word"
             _refuse(
@@ -219,7 +221,7 @@ def build_words(
                 },
             )
             if check_takes:
-                _check_quality(system, heard)
+                _check_quality(system, heard, is_word=True)
         except EnrollmentError as error:
             raise EnrollmentError(
                 f"Word {word!r}: {error}", error.code, error.position, word

@@ -12,7 +12,7 @@ from sklearn_tdsv._audio.front_end import HIGHEST_DEFAULT_RATE, FrontEnd
 from sklearn_tdsv._audio.streams import TooLongError
 from sklearn_tdsv._base.errors import AudioError, taken_from
 from sklearn_tdsv._base.recording import Recording, Upload
-from sklearn_tdsv._base.validation import as_recordings
+from sklearn_tdsv._base.validation import as_items, as_recordings
 from sklearn_tdsv._scores.engine import Engine, Speech
 from sklearn_tdsv._scores.pipelines import unfrozen
 from sklearn_tdsv._template.learned_features import make_analyser
@@ -24,7 +24,7 @@ TOO_LONG = (
     f"{ATTEMPT_LIMITS.seconds} s, {ATTEMPT_LIMITS.samples:,} samples and "
     f"{ATTEMPT_LIMITS.packets:,} packets"
 )
-MOST_BYTES = 48 << 20
+_MOST_BYTES = 48 << 20
 NOISY_SNR = 22  # Below this many dB, noise is the likeliest cause of a mismatch.
 NO_SPEECH_HEARD = "holds no speech: it is silent, or steady noise"
 
@@ -32,7 +32,8 @@ NO_SPEECH_HEARD = "holds no speech: it is silent, or steady noise"
 class Heard(NamedTuple):
     """A recording, its utterances, the seconds of speech in it, and their SNR in dB.
 
-    The `samples` of a take or an attempt are at the engine's rate.
+    A take or an attempt also has its `samples`, at the engine's `rate`, and may have the share of
+    its loud samples that are `clipped`.
     """
 
     recording: Recording
@@ -40,6 +41,8 @@ class Heard(NamedTuple):
     seconds: float = 0.0
     snr: float = np.inf
     samples: np.ndarray = np.zeros(0, np.float32)
+    rate: int = 0
+    clipped: float = 0.0
 
 
 def _seconds_and_snr(rate: int | None, recording: Recording) -> tuple[float, float]:
@@ -73,33 +76,52 @@ def analyse_speech(engine: Engine, recordings: list[Recording]) -> list[Heard]:
     ]
 
 
-def _load(rate: int | None, recording: Recording) -> tuple[np.ndarray, int] | None:
-    """Decode a take or an attempt; None if it is past the limits. Free speech may last hours."""
-    if recording.free_speech:
-        return np.zeros(0, np.float32), 0
+def _clipped_share(samples: np.ndarray) -> float:
+    samples = samples - samples.mean()
+    loud = samples[np.abs(samples) >= np.abs(samples).max() / 10]
+    return float(np.mean((loud >= 0.95 * loud.max()) | (loud <= 0.95 * loud.min())))
+
+
+def _load(
+    rate: int | None, is_examined: bool, recording: Recording
+) -> tuple[np.ndarray, int, float] | None:
+    """Return a take's or an attempt's samples, rate and clipped share; None if past the limits."""
+    if recording.free_speech:  # It may last hours.
+        return np.zeros(0, np.float32), 0, 0.0
+    clipping = [(0.0, 0.0)]  # Each block's range and share. Resampling would round the flat tops.
+
+    def watch(block: np.ndarray) -> np.ndarray:
+        if is_examined and len(block) and (height := float(np.ptp(block))) > max(clipping)[0]:
+            clipping.append((height, _clipped_share(block)))
+        return block
+
     try:
         rate = rate or min(sample_rate_of(recording), HIGHEST_DEFAULT_RATE)
-        return load_speech(recording, rate, ATTEMPT_LIMITS), rate
+        return (
+            load_speech(recording, rate, limits=ATTEMPT_LIMITS, watch=watch),
+            rate,
+            max(clipping)[1],
+        )
     except TooLongError:
         return None
 
 
-def hear(engine: Engine, recordings: list[Recording]) -> list[Heard]:
-    """Bring recordings to the form that is enrolled and scored, decoding each once."""
-    loaded = map_recordings(partial(_load, engine.sample_rate), recordings, None)
+def hear(engine: Engine, recordings: list[Recording], *, examine: bool = False) -> list[Heard]:
+    """Bring recordings to the form that is enrolled and scored; `examine` measures clipping."""
+    loaded = map_recordings(partial(_load, engine.sample_rate, examine), recordings, None)
     usable = {at: own for at, own in enumerate(loaded) if own}
     # A user's own first step may want more of a recording than its samples.
     is_ours = all(isinstance(unfrozen(own.analysis[0]), FrontEnd) for own in engine.chains)
     inputs = [
-        Recording(own, recordings[at].sync_points) if is_ours and own[1] else recordings[at]
+        Recording(own[:2], recordings[at].sync_points) if is_ours and own[1] else recordings[at]
         for at, own in usable.items()
     ]
     heard = [Heard(own, (), np.inf) for own in recordings]
     with taken_from(list(usable)):
         analysed = analyse_speech(engine, inputs) if inputs else []
         adapted = engine.adapt([own.speech for own in analysed])
-    for (at, (samples, _)), own, speech in zip(usable.items(), analysed, adapted, strict=True):
-        heard[at] = Heard(recordings[at], speech, own.seconds, own.snr, samples)
+    for (at, audio), own, speech in zip(usable.items(), analysed, adapted, strict=True):
+        heard[at] = Heard(recordings[at], speech, own.seconds, own.snr, *audio)
     return heard
 
 
@@ -108,12 +130,20 @@ def is_too_long(heard: Heard) -> bool:
     return heard.seconds > MAX_PHRASE_SECONDS and not heard.recording.free_speech
 
 
-def as_attempts(items: Sequence[Any], what: str = "X") -> list[Recording]:
+def read_takes(items: Any, what: str) -> list[Recording]:
     """List takes or attempts. No more is read of an open file than one of them may hold."""
-    read = [Upload.of(own, MOST_BYTES) if hasattr(own, "read") else own for own in items]
+    read = [
+        Upload.of(own, _MOST_BYTES) if hasattr(own, "read") else own
+        for own in as_items(items, what)
+    ]
+    return as_recordings(read, what)
+
+
+def as_attempts(items: Sequence[Any], what: str = "X") -> list[Recording]:
+    """List recordings that are no free speech, however they are marked."""
     return [
         replace(own, free_speech=False) if own.free_speech else own
-        for own in as_recordings(read, what)
+        for own in read_takes(items, what)
     ]
 
 

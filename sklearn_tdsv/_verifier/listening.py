@@ -19,6 +19,7 @@ from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
 # Audio is worked on in blocks of one size, so no result depends on the caller's chunks.
 _BLOCK_SECONDS = 0.08
+_MOST_CHANNELS = 8  # A chunk of one or two longer rows has a channel in each.
 _BLOCKS_TO_FINISH = 7
 _WAIT = 4  # Frames with no better end, after which a place is decided.
 _HOLD = 15  # Frames after that in which only a better end is tried again.
@@ -32,10 +33,12 @@ def _blocks_of(chunks: Iterable[Any], own_rate: int) -> Iterator[np.ndarray]:
     """Cut a caller's chunks into blocks of (samples, channels), with silence after the last."""
     size, held = round(_BLOCK_SECONDS * own_rate), np.zeros((0, 1), np.float32)
     for number, chunk in enumerate(chunks):
-        if np.ndim(chunk) not in (1, 2):
+        if isinstance(chunk, bytes | bytearray | memoryview) or np.ndim(chunk) not in (1, 2):
             raise ValueError(
                 f"Chunk {number} is no array of samples; for bytes, see numpy.frombuffer."
             )
+        if np.ndim(chunk) == 2 and len(chunk[:3]) in (1, 2) and np.shape(chunk)[1] > _MOST_CHANNELS:
+            chunk = np.transpose(chunk)
         for start in range(0, len(chunk), size):
             try:
                 more = checked_block(np.asarray(chunk[start : start + size]))
@@ -160,10 +163,12 @@ class Listener:
         claims = make_claims(
             [current[name] for name, *_ in places], hear(engine, pieces), positions, positions
         )
-        evidence = evidence_for(self._system, claims)[0]
+        evidence = evidence_for(self._system, claims._replace(n_whole=0))[0]
         best, threshold = pick_one(evidence, self._rate, n_others)
         if best is None:
             return None
         name, first, self._last_accepted = places[best]
+        search.restart()  # No later place may reach back over this one.
+        self._is_due[:] = False
         span = first * self._frame_seconds, self._last_accepted * self._frame_seconds
         return replace(decide(evidence, threshold, best, span), name=name)

@@ -209,7 +209,9 @@ def open_file(path: Path) -> Opened:
 
 def _open_current(path: Path) -> Opened:
     with transaction(path) as tables:
-        return Opened(tables.value("header"), PeopleInFile(path), tables.value("stamp"))
+        header, stamp = tables.value("header"), tables.value("stamp")
+    # Only now, as a second read inside the first could wait for a writer that waits for the first.
+    return Opened(header, PeopleInFile(path), stamp)
 
 
 def _is_current(path: Path, *otherwise: type[Exception]) -> bool:

@@ -52,7 +52,9 @@ def read_prompt(prompt: Any, vocabulary: Iterable[str]) -> list[str]:
         list(vocabulary),
     )
     if not 2 <= len(words) <= LONGEST_PROMPT:
-        raise ValueError(f"A prompt has from 2 to {LONGEST_PROMPT} words, not {len(words)}.")
+        raise ValueError(
+            f"A prompt has from 2 to {LONGEST_PROMPT} words, parted by spaces, not {len(words)}."
+        )
     for word in words:
         if word not in known:
             raise ValueError(

@@ -245,11 +245,13 @@ class System:
             name: np.array([own.conditions[name] for own in people])[trials.person_of]
             for name in people[0].conditions
         }
-        # An attempt that can pass holds the phrase too, and so is a second look at it.
+        # An attempt that can pass holds the phrase too, and counts as one more take of it.
         tests = trials.test_of.tolist()
         odds = {at: novelty_odds([trials.speech[at][0]], self.known_phrases) for at in set(tests)}
         of_takes = np.array([own.novelty_odds for own in people])[trials.person_of]
-        return found | {"novelty": expit(of_takes + [odds[at] for at in tests])}
+        return found | {
+            "novelty": expit(of_takes + np.exp(-found["takes"]) * [odds[at] for at in tests])
+        }
 
     def evidence(self, people: Sequence[Person], trials: Trials) -> tuple[Evidence, np.ndarray]:
         """Return the calibrated evidence of the trials, and the engine's partial scores."""

@@ -9,8 +9,15 @@ import numpy as np
 import scipy.fft
 import soxr
 
-from sklearn_tdsv._audio.decoding import ATTEMPT_LIMITS, MIN_SECONDS, decode, map_recordings
+from sklearn_tdsv._audio.decoding import (
+    ATTEMPT_LIMITS,
+    MIN_SECONDS,
+    decode,
+    map_recordings,
+    sample_rate_of,
+)
 from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._base.threads import map_items
 from sklearn_tdsv._template.network import predict, shipped_networks
 from sklearn_tdsv._template.trajectories import Analyser
 from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, is_too_long
@@ -21,6 +28,8 @@ _MOST_FRAMES = 3000  # That the network reads.
 _MOST_CLIPPED = 0.15  # Of the loud samples; a signal three times too loud has about this share.
 # In dB. Whoever is still at the microphone is asked again sooner than a finished set is refused.
 _LEAST_SNR, _ADVISED_SNR = 11, 15
+# A noise apart: the 10 ms frames around it, its log-odds of speech, and its share of the recording.
+_APART, PLAIN_NOISE, _LEAST_SHARE = 50, -1.5, 0.1
 _COPY_CORRELATION = 0.9
 
 
@@ -54,43 +63,43 @@ TOO_BRIEF = TakeReport(("too short",), "The recording is too short.", 0.0, np.in
 
 
 class Sound(NamedTuple):
-    """Whether a recording is speech, the share of it that is clipped, and its samples at 8 kHz."""
+    """A recording's log-odds of speech, whether a noise stands apart, and its 8 kHz samples."""
 
-    is_speech: bool
-    clipped: float
+    speech_odds: float
+    has_noise_apart: bool
     samples: np.ndarray
 
 
-def _clipped_share(samples: np.ndarray) -> float:
-    loud = samples[np.abs(samples) >= np.abs(samples).max() / 10]
-    return float(np.mean((loud >= 0.95 * loud.max()) | (loud <= 0.95 * loud.min())))
-
-
-def speech_odds(samples: np.ndarray) -> float:
-    """Return the mean log-odds that the frames of an 8 kHz waveform are speech."""
+def _judge(samples: np.ndarray) -> tuple[float, bool]:
+    """Return the log-odds that an 8 kHz waveform is speech, and if a noise stands apart in it."""
     energies = ANALYSER.energies(samples)
     speech = ANALYSER.find_speech(energies)
     if not len(speech.kept):
-        return -np.inf
+        return -np.inf, False
     step = len(speech.kept) // _MOST_FRAMES + 1
-    frames = ANALYSER.trajectories(energies, speech._replace(kept=speech.kept[::step]))
+    kept, weights = speech.kept[::step], speech.weights[::step] ** 2
+    frames = ANALYSER.trajectories(energies, speech._replace(kept=kept))
     odds = predict(shipped_networks()["speech"], frames.astype(float))[0]
-    return float(np.average(odds, weights=speech.weights[::step] ** 2))
+    starts = np.flatnonzero(np.diff(kept, prepend=-np.inf) > _APART)
+    sums, shares = (
+        np.add.reduceat(own, starts) / weights.sum() for own in (odds * weights, weights)
+    )
+    return float(sums.sum()), bool(((sums < PLAIN_NOISE * shares) & (shares > _LEAST_SHARE)).any())
 
 
-def _listen(recording: Recording) -> Sound:
-    samples, rate = decode(recording)
-    samples = samples - samples.mean()
-    narrow = soxr.resample(samples, rate, ANALYSER.rate)
-    is_speech = speech_odds(narrow) > 0
-    if recording.free_speech:  # It may last hours, and only this is asked of it.
-        return Sound(is_speech, 0.0, narrow[:0].copy())
-    return Sound(is_speech, _clipped_share(samples), narrow)
+def _listen(heard: Heard) -> Sound:
+    samples, rate = heard.samples, heard.rate
+    if heard.recording.free_speech:
+        samples, rate = decode(heard.recording, min(sample_rate_of(heard.recording), ANALYSER.rate))
+        samples = samples - samples.mean()
+    narrow = soxr.resample(samples, rate, ANALYSER.rate) if rate != ANALYSER.rate else samples
+    # Free speech may last hours, and nothing more is asked of it.
+    return Sound(*_judge(narrow), narrow[:0].copy() if heard.recording.free_speech else narrow)
 
 
-def listen(recordings: Sequence[Recording]) -> list[Sound]:
+def listen(heard: Sequence[Heard]) -> list[Sound]:
     """Examine recordings that a front end has already accepted."""
-    return map_recordings(_listen, recordings, None)
+    return map_items(_listen, heard, None)
 
 
 def find_problems(heard: Heard, sound: Sound, least_snr: float = _LEAST_SNR) -> dict[str, str]:
@@ -102,11 +111,13 @@ def find_problems(heard: Heard, sound: Sound, least_snr: float = _LEAST_SNR) -> 
     found = {
         "too short": is_short
         and f"is too short: {heard.seconds:.2f} s of speech, where {MIN_TAKE_SECONDS} s is needed",
-        "clipped": sound.clipped > _MOST_CLIPPED
+        "clipped": heard.clipped > _MOST_CLIPPED
         and "is clipped: lower the microphone's level, or move away from it",
         "too noisy": is_take and heard.snr < least_snr and too_noisy(heard),
     }
-    if not sound.is_speech:  # Last, as any of the others can make speech hard to recognise.
+    if is_take and sound.speech_odds > 0 and sound.has_noise_apart:
+        found["too noisy"] = "holds a knock or another noise beside the speech"
+    if sound.speech_odds <= 0:  # Last, as any of the others can make speech hard to recognise.
         found["no speech"] = "holds no speech: it sounds like noise or music"
     return {code: text for code, text in found.items() if text}
 
@@ -129,7 +140,7 @@ def report_on(heard: Heard) -> TakeReport:
     if is_too_long(heard):
         problems = {"too long": TOO_LONG}
     else:
-        problems = find_problems(heard, listen([heard.recording])[0], _ADVISED_SNR)
+        problems = find_problems(heard, listen([heard])[0], _ADVISED_SNR)
     message = f"The recording {'; it '.join(problems.values())}." if problems else ""
     return TakeReport(tuple(problems), message, heard.seconds, heard.snr)
 

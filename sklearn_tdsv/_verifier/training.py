@@ -95,13 +95,15 @@ def _for_new_speakers(tail: Tail, n_speakers: int, typical: Tail | None) -> Tail
     return Tail(tail.quantiles + rise, tail.shifts | {"novelty": novelty})
 
 
-def _with_unseen(tail: Tail, strict: Tail, usual_brevity: float, least_novelty: np.ndarray) -> Tail:
+def _with_unseen(tail: Tail, strict: Tail, briefest: float, least_novelty: np.ndarray) -> Tail:
     """Give the `strict` tail to a new phrase that is a word, if the background's are longer."""
     novelty = np.maximum(tail.shifts["novelty"], least_novelty)
     if_new = Tail(tail.quantiles + novelty, {})
-    shorter = np.maximum(strict.shifts["brevity"], shift_between(if_new, strict.plain, 1))
+    shorter = np.maximum(
+        strict.shifts["brevity"], shift_between(if_new, strict.plain, max(1 - briefest, 0.2))
+    )
     shifts = tail.shifts | {"novelty": novelty, "brevity": shorter}
-    return Tail(tail.quantiles, shifts, {"brevity": usual_brevity})
+    return Tail(tail.quantiles, shifts, {"brevity": briefest})
 
 
 def _joint_after(voice: Tail, before: Calibration) -> Tail:
@@ -178,11 +180,13 @@ def fit_system(
             if tail := found[name]:
                 # If a phrase may lie in two groups, no trial is sure to be of a new one.
                 least = pretrained[f"typical {name}"].shifts["novelty"] * is_unlabelled
-                found[name] = _with_unseen(tail, own, float(np.mean(lengths)), least)
+                found[name] = _with_unseen(tail, own, float(np.quantile(lengths, 0.99)), least)
         if is_unlabelled:
             found["phrase"] = None
-        found["voice"] = voice = found["voice"] or strict["voice"]
-        found["joint"] = found["joint"] or _joint_after(voice, strict)
+        if voice := found["voice"]:
+            found["joint"] = found["joint"] or _joint_after(Tail(voice.quantiles, {}), pretrained)
+        else:
+            found |= strict
     calibration, plain = _with_known_tails(fitted, found), rounds[0].get("plain")
     system = System(fitted, name_background(fitted), known)
     if not {"voice", *(plain.raw.evidence if plain else ())} - {"joint"} <= set(calibration):

@@ -12,7 +12,8 @@ from sklearn_tdsv.datasets._tables import StrPath, as_id, parse_number, read_lin
 
 # Silence marks, and anything in brackets but an unknown word: [laughter], <SPOKEN_NOISE>, ++UM++.
 _NOT_A_WORD = re.compile(
-    r"|@|!?sil|spn?|nsn|(?!.unk.$)(\[.*\]|<.*>|\{.*\}|\+\+.*\+\+)", re.IGNORECASE
+    r"|@|!?sil|spn?|nsn|pau|h#|\(?%.+|\((?:laugh|cough|breath|noise).*\)|(?!.unk.$)(\[.*\]|<.*>|\{.*\}|\+.*\+)",
+    re.IGNORECASE,
 )
 
 

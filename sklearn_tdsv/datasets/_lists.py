@@ -108,11 +108,10 @@ def _plain_list(path: StrPath, as_scores: bool) -> tuple[TrialList, Any]:
     """Read lines of fields. All lines together tell the layout, since an id may be a number."""
     places, rows = [], []
     header, lines = _sdsv_header(path)
+    has_commas = bool(header) or Path(path).suffix.lower() == ".ndx"
     for place, text in lines:
         places.append(place)
-        rows.append(
-            text.split() if Path(path).suffix.lower() != ".ndx" else text.replace(",", " ").split()
-        )
+        rows.append((text.replace(",", " ") if has_commas else text).split())
         if len(rows[-1]) != len(rows[0]) or len(rows[0]) not in (2, 3, 4, 6):
             raise ValueError(
                 f"{place}: {len(rows[-1])} fields; every line needs a model, a test, and a label "
@@ -197,7 +196,8 @@ def read_scores(path: StrPath, key: StrPath | None = None) -> TrialList:
     ----------
     path : path
         Kaldi (``model test score``), VoxCeleb (``score enroll.wav test.wav``), NIST SRE TSV,
-        SpeechBrain (``model test 1 score``), or what ``tdsv evaluate --scores`` wrote.
+        SpeechBrain (``model test 1 score``), scores alone in the order of `key`, or
+        what ``tdsv evaluate --scores`` wrote.
     key : path, default=None
         Anything `read_trial_list` reads. Every trial in it needs a score; other scores are
         dropped.
@@ -206,7 +206,16 @@ def read_scores(path: StrPath, key: StrPath | None = None) -> TrialList:
     -------
     TrialList
     """
-    scored, _ = _read(path, as_scores=True)
+    if key is not None and all(
+        len(text.split()) == 1 and _is_number(text) for _, text in read_lines(path)
+    ):
+        scored = read_trial_list(key)  # As SdSV has it: one score a line, in the key's order.
+        scores = [parse_number(text, place, "the score") for place, text in read_lines(path)]
+        if len(scores) != len(scored.pairs):
+            raise ValueError(f"{path} has {len(scores)} scores for {len(scored.pairs)} trials.")
+        scored = scored._replace(scores=np.array(scores))
+    else:
+        scored, _ = _read(path, as_scores=True)
     if scored.scores is None:
         raise ValueError(f"{path} holds no scores.")
     if key is not None:

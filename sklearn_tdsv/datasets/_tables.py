@@ -204,6 +204,7 @@ def parse_channel(text: str, place: str) -> int | None:
     number = _SIDES.get(text.lower(), re.sub(r"[.,]0+$", "", text))
     if not (number.isdecimal() and len(number) < 3):
         raise ValueError(
-            f"{place}: the channel is {text!r}; use a number from 0, a, b, left or right."
+            f"{place}: the channel is {text!r}; use a number from 0, a, b, left or right. "
+            "If the column means something else, rename it."
         )
     return int(number)

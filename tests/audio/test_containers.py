@@ -27,8 +27,7 @@ KINDS = {
     "flac": ("flac", "flac", RATE),
     "wav": ("wav", "pcm_s16le", RATE),
     "caf": ("caf", "pcm_s16be", RATE),
-    "amr": ("amr", "libopencore_amrnb", RATE),
-    "3gp": ("3gp", "libopencore_amrnb", RATE),
+    "3gp": ("3gp", "aac", 16_000),
 }
 
 
@@ -39,7 +38,7 @@ def written(samples, kind, *, piped=False, n_times=1, **options):
     target = SimpleNamespace(write=file.write) if piped else file
     with av.open(target, "w", container, mp4 if piped and kind in ("mp4", "3gp") else {}) as output:
         stream = output.add_stream(codec, rate=rate, layout="mono", options=options)
-        stream.codec_context.bit_rate = 12_200 if "amr" in codec else 64_000
+        stream.codec_context.bit_rate = 64_000
         samples = soxr.resample(samples.astype("f4"), RATE, rate)[None]
         for n in range(n_times):
             frame = av.AudioFrame.from_ndarray(samples, "fltp", "mono")
@@ -64,7 +63,13 @@ def test_the_content_picks_the_decoder(verifier, attempt, tmp_path, kind, piped)
         decoded = [read_audio(own, RATE)[0] for own in (path, path.read_bytes(), file)]
     assert all(np.array_equal(decoded[0], own) for own in decoded)
     assert len(decoded[0]) == pytest.approx(len(attempt), abs=0.15 * RATE)
-    assert verifier.verify("alice", path) or "amr" in KINDS[kind][1]
+    assert verifier.verify("alice", path)
+
+
+def test_amr(rng):
+    frames = (b"\x3c" + rng.bytes(31) for _ in range(50))  # At 12.2 kbit/s, each of 20 ms.
+    samples, rate = read_audio(b"#!AMR\n" + b"".join(frames))
+    assert (len(samples), rate) == (RATE, RATE) and samples.any()
 
 
 def test_a_variable_rate_mp3_with_no_length_is_read_to_its_end(attempt, rng):
@@ -99,7 +104,7 @@ def test_a_segment_of_any_file(attempt, kind, start):
     content = gsm.getvalue() if kind == "gsm" else written(samples, kind)
     whole, rate = read_audio(content)
     part = read_audio(Recording(content, segment=(start, start + 1)))[0]
-    # WebM keeps time in milliseconds, and a speech codec never quite forgets where it began.
+    # WebM keeps time in milliseconds, and a lossy codec never quite forgets where it began.
     first, slack = round(start * rate), (kind == "webm") * rate // 1000
     matches = np.correlate(whole[first - slack : first + rate + slack], part)
     assert len(part) == rate and matches.max() > 0.97 * (part @ part)
@@ -203,3 +208,39 @@ for name in sys.argv[2:]:
     assert found.stdout.splitlines() == [*["refused"] * 4, "match", "refused", "refused"], (
         found.stderr
     )
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        "WAV NMS_ADPCM_32",
+        "WAV G721_32",
+        "AU G723_40",
+        "AU PCM_16 LITTLE",
+        "MAT5 PCM_16",
+        "PAF PCM_24",
+    ],
+)
+def test_old_formats(attempt, how):
+    name, *options = how.split()
+    soundfile.write(file := io.BytesIO(), attempt, RATE, *options, format=name)
+    part = read_audio(Recording(file, segment=(0.5, 1)))[0]
+    assert np.corrcoef(part, attempt[RATE // 2 : RATE])[0, 1] > 0.95
+
+
+def test_a_damaged_stretch_shifts_nothing_after_it(rng):
+    samples = rng.normal(0, 0.1, 25 * RATE)
+    content = bytearray(written(samples, "flac"))
+    content[len(content) // 2 : len(content) * 2 // 3] = bytes(
+        len(content) * 2 // 3 - len(content) // 2
+    )
+    np.testing.assert_allclose(read_audio(content)[0][22 * RATE :], samples[22 * RATE :], atol=1e-3)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "FLOAT"])
+def test_a_large_attempt_within_the_limits_is_answered(verifier, attempt, subtype):
+    samples = np.pad(soxr.resample(attempt, RATE, 96_000), 96_000 * 10)
+    soundfile.write(
+        file := io.BytesIO(), np.column_stack([samples] * 2), 96_000, subtype, format="WAV"
+    )
+    assert verifier.verify("alice", file).start == pytest.approx(10.2, abs=0.1)

@@ -159,7 +159,7 @@ def test_it_runs_where_no_cache_can_be_written(tmp_path):
 @pytest.mark.parametrize("fault", ["*.nbi", "*.nbc", "no room"])
 def test_a_damaged_or_full_cache_is_passed_over(tmp_path, fault):
     resource = pytest.importorskip("resource")
-    script = "from sklearn_tdsv.metrics import eer; assert eer([0, 1], [0.0, 1.0]) == 0"
+    script = "from sklearn_tdsv.metrics import min_dcf; assert min_dcf([0, 1], [0.0, 1.0]) == 0"
     options = {"env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}, "check": True}
     if fault == "no room":
         options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))

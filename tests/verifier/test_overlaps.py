@@ -235,7 +235,7 @@ def test_a_fork_while_another_thread_verifies(saved, takes_of):
 import os, signal, sys, threading, threadpoolctl, sklearn_tdsv
 verifier, attempt = sklearn_tdsv.PassphraseVerifier.load(sys.argv[1]), sys.argv[2]
 def blas():
-    return threadpoolctl.ThreadpoolController().select(user_api="blas").info()
+    return sorted(map(str, threadpoolctl.ThreadpoolController().select(user_api="blas").info()))
 threadpoolctl.threadpool_limits(2, "blas")
 expected, done = (blas(), verifier.verify("alice", attempt)), threading.Event()
 def keep_busy():

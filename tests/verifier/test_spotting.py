@@ -149,7 +149,8 @@ def test_slips_in_listening_are_named(verifier, voices):
     for chunks, rate, message in (
         ([b"\0\0"], RATE, "Chunk 0 is no array"),
         ([np.zeros(9), np.full(9, np.nan)], RATE, "Chunk 1 holds samples that are NaN"),
-        ([np.zeros((2, 900))], RATE, "Chunk 0 has 900 channels"),
+        ([bytearray(8)], RATE, "Chunk 0 is no array"),
+        ([np.zeros((3, 900))], RATE, "Chunk 0 has 900 channels"),
         ([], 6000, "below the model's 8000 Hz"),
         ("talk.wav", RATE, "iterable of sample arrays"),
     ):

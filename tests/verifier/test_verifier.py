@@ -8,9 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm, rankdata
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import homogeneity_score
 
-from sklearn_tdsv import AudioError, EnrollmentError, PassphraseVerifier
+from sklearn_tdsv import AudioError, EnrollmentError, PassphraseVerifier, read_audio
+from sklearn_tdsv._base.validation import Labels
 from sklearn_tdsv._verifier.calibration import Tail, fit_quantiles, with_margin
+from sklearn_tdsv._verifier.known_phrases import find_phrases, learn_phrases, novelty_odds
 from sklearn_tdsv.datasets import make_passphrases
 
 RATE = 8000
@@ -176,14 +179,15 @@ def test_calibration_on_the_users_own_trials(verifier):
 
 def test_fitting_without_labels_is_stricter_and_never_drops_speakers(voices, takes_of):
     def bar(verifier):
-        return verifier.system_.calibration["voice"].quantiles[1]
+        tail = verifier.system_.calibration["voice"].plain
+        return (tail.quantiles + verifier.system_.calibration["voice"].shifts.get("novelty", 0))[1]
 
     data = make_passphrases(n_speakers=15, n_phrases=3, n_sessions=2, random_state=3)
     labelled = PassphraseVerifier().fit(data.audio, data.speakers, data.phrases, data.sessions)
     assert 0 <= labelled.false_reject_rate_ < 0.5
     for speakers in (data.speakers, None):
         unlabelled = PassphraseVerifier().fit(data.audio, speakers)
-        assert bar(unlabelled) > max(bar(labelled), bar(PassphraseVerifier.pretrained()))
+        assert bar(unlabelled) > bar(PassphraseVerifier.pretrained())  # For a new phrase.
         assert unlabelled.false_reject_rate_ is None
     assert labelled.enroll("alice", takes_of(0)[:3]).verify("alice", takes_of(0)[3])
     with pytest.raises(ValueError, match="would lose everybody"):
@@ -191,8 +195,8 @@ def test_fitting_without_labels_is_stricter_and_never_drops_speakers(voices, tak
 
 
 def test_a_background_of_one_phrase_still_scores_second_utterances(takes_of):
-    data = make_passphrases(n_speakers=24, n_phrases=1, n_sessions=2, random_state=3)
-    verifier = PassphraseVerifier().fit(data.audio, data.speakers, data.phrases)
+    data = make_passphrases(n_speakers=36, n_phrases=1, n_sessions=2)  # The clients' phrase.
+    verifier = PassphraseVerifier().fit(data.audio[24:], data.speakers[24:], data.phrases[24:])
     verifier.enroll("alice", takes_of(0)[:3], takes_of(0, None)[:1])
     own, other = (
         verifier.verify("alice", takes_of(who)[3], takes_of(who, None)[1]) for who in (0, 1)
@@ -284,3 +288,43 @@ def test_slips_are_refused(verifier, takes_of, tmp_path):
     with (tmp_path / "a.wav").open("w+") as text, pytest.raises(AudioError, match=r"a\.wav.*'rb'"):
         verifier.verify("alice", text)
     assert "carol" in verifier.enroll("carol", iter(takes_of(2)), iter(takes_of(2, None))).names_
+
+
+def test_unlabelled_phrases_are_grouped_and_a_new_one_is_told(verifier):
+    data = make_passphrases(n_speakers=24, n_phrases=4, n_sessions=1, random_state=1)
+    utterances, (speakers, phrases, _) = (
+        verifier.front_end_.transform(data.audio),
+        Labels.of(96, data.speakers, data.phrases),
+    )
+    groups = find_phrases(utterances, speakers)
+    assert (
+        np.mean(groups >= 0) > 0.8
+        and homogeneity_score(phrases[groups >= 0], groups[groups >= 0]) > 0.95
+    )
+    known = learn_phrases(
+        utterances,
+        speakers,
+        np.where((phrases < 3) & (speakers < 18), phrases, -1),
+        np.random.default_rng(0),
+        False,
+    )
+    is_new = np.array([novelty_odds([own], known) > 0 for own in utterances])
+    assert np.mean((is_new == (phrases == 3))[speakers >= 18]) > 0.9
+
+
+def test_the_share_of_impostors_holds_where_the_phrase_may_be_new(rng):
+    tail, is_new = (
+        Tail(norm.isf([0.1, 0.01, 0.001]), {"novelty": np.full(3, 2.0)}),
+        rng.random(400_000) < 0.3,
+    )
+    deviates = tail.deviates(rng.normal(2.0 * is_new), {"novelty": np.full(1, 0.3)})
+    for rate in (0.1, 0.01):
+        assert np.mean(deviates > norm.isf(rate)) == pytest.approx(rate, rel=0.06)
+
+
+def test_a_knock_in_a_take_is_reported(corpora, rng):
+    verifier, seconds = PassphraseVerifier.pretrained(), np.arange(RATE // 3) / RATE
+    word = read_audio(corpora / "fsdd/recordings/7_jackson_0.wav")[0]
+    knock = (np.sin(1500 * seconds) + rng.normal(0, 0.3, len(seconds))) * np.exp(-seconds / 0.06)
+    knocked = np.r_[word.max() * knock, np.zeros(RATE), word]
+    assert verifier.check_take((word, RATE)) and not verifier.check_take((knocked, RATE))

@@ -7,8 +7,9 @@ from typing import Any, Self
 
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tdsv._base.recording import Recording, Upload, as_recording, is_audio
-from sklearn_tdsv._base.validation import as_items, as_recordings
+from sklearn_tdsv._base.errors import AudioError
+from sklearn_tdsv._base.recording import Recording, as_recording, is_audio
+from sklearn_tdsv._base.validation import as_items
 from sklearn_tdsv._verifier.database import seal_of
 from sklearn_tdsv._verifier.enrollment import (
     build_voiceprint,
@@ -21,7 +22,7 @@ from sklearn_tdsv._verifier.enrollment import (
 )
 from sklearn_tdsv._verifier.errors import EnrollmentError
 from sklearn_tdsv._verifier.facade.state import VerifierState
-from sklearn_tdsv._verifier.hearing import MOST_BYTES, hear
+from sklearn_tdsv._verifier.hearing import hear, read_takes
 from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.take_checks import (
     TOO_BRIEF,
@@ -49,10 +50,13 @@ class Enrolling(VerifierState):
         """
         recordings = _with_free_speech([audio], ())
         with self._working():
-            if is_too_brief_to_hear(recordings[0]):
-                return TOO_BRIEF
-            self._start_fitted_engine(recordings)
-            return report_on(hear(self._system().engine, recordings)[0])
+            try:
+                self._start_fitted_engine(recordings)
+                return report_on(hear(self._system().engine, recordings, examine=True)[0])
+            except AudioError:
+                if is_too_brief_to_hear(recordings[0]):
+                    return TOO_BRIEF
+                raise
 
     def make_voiceprint(
         self,
@@ -99,7 +103,9 @@ class Enrolling(VerifierState):
             self._start_fitted_engine(recordings)
             system = self._system()
             return system.check(
-                build_voiceprint(system, hear(system.engine, recordings), **options)
+                build_voiceprint(
+                    system, hear(system.engine, recordings, examine=check_takes), **options
+                )
             )
 
     def enroll(
@@ -258,7 +264,7 @@ class Enrolling(VerifierState):
             extend = partial(
                 extend_voiceprint,
                 system,
-                heard=hear(system.engine, recordings),
+                heard=hear(system.engine, recordings, examine=check_takes),
                 check_takes=check_takes,
                 threshold=None if confirmed else self._threshold(),
             )
@@ -329,8 +335,4 @@ def _with_free_speech(takes: Any, free_speech: Any) -> list[Recording]:
     takes, free = ([items] if is_audio(items) else items for items in (takes, free_speech))
     free = [] if free is None else as_items(free, "free_speech")
     marked = [replace(as_recording(item), free_speech=True) for item in free]
-    takes = [
-        Upload.of(own, MOST_BYTES) if hasattr(own, "read") else own
-        for own in as_items(takes, "takes")
-    ]
-    return as_recordings(takes, "takes") + marked
+    return read_takes(takes, "takes") + marked
