@@ -15,7 +15,7 @@ from sklearn_tdsv._verifier.locating import locate
 from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
 from sklearn_tdsv._verifier.roster import Roster
-from sklearn_tdsv._verifier.system import System, Trials
+from sklearn_tdsv._verifier.system import Person, System, Trials
 from sklearn_tdsv._verifier.take_checks import PLAIN_NOISE, listen
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, may_be_noise
 
@@ -25,8 +25,8 @@ _CLOSE_MATCH = 0.27  # A voice score that about a tenth of true attempts reach.
 class Claims(NamedTuple):
     """The people claimed, the trials on them, and whether each trial's attempt is noisy.
 
-    `spans` has the start and end of each trial's phrase, in seconds. Those of `heard` after
-    the first `n_whole` are cuts.
+    `spans` has the start and end of each trial's phrase, in seconds. A trial's test may be a cut;
+    `whole_of` has the position in `heard` of its whole attempt.
     """
 
     voiceprints: Sequence[Voiceprint]
@@ -34,18 +34,20 @@ class Claims(NamedTuple):
     is_noisy: np.ndarray
     spans: np.ndarray
     heard: Sequence[Heard]
-    n_whole: int
+    whole_of: np.ndarray
 
 
-def _are_noise(
-    heard: Sequence[Heard], positions: np.ndarray, is_doubted: np.ndarray, bar: float
+def _speech_odds(
+    heard: Sequence[Heard], positions: np.ndarray, is_doubted: np.ndarray
 ) -> np.ndarray:
-    """Tell which of the doubted positions hold a sound whose log-odds of speech are under a bar."""
-    if not is_doubted.any():
-        return is_doubted
-    doubted = np.unique(positions[is_doubted])
-    sounds = listen([heard[at] for at in doubted])
-    return is_doubted & np.isin(positions, doubted[[own.speech_odds <= bar for own in sounds]])
+    """Return the log-odds of speech at the doubted positions, and infinity at the others."""
+    odds = np.full(len(positions), np.inf)
+    if is_doubted.any():
+        doubted, place = np.unique(positions[is_doubted], return_inverse=True)
+        odds[is_doubted] = np.array(
+            [own.speech_odds for own in listen([heard[at] for at in doubted])]
+        )[place]
+    return odds
 
 
 def make_claims(
@@ -63,10 +65,10 @@ def make_claims(
     """
 
     def if_speech(positions: np.ndarray, is_doubted: np.ndarray) -> np.ndarray:
-        return np.where(_are_noise(heard, positions, is_doubted, 0), len(heard), positions)
+        return np.where(_speech_odds(heard, positions, is_doubted) <= 0, len(heard), positions)
 
     is_noisy = np.array([own.snr < NOISY_SNR for own in heard])[test_of]
-    n_whole, chances, spans = len(heard), None, np.full((len(test_of), 2), np.nan)
+    whole_of, chances, spans = test_of, None, np.full((len(test_of), 2), np.nan)
     if search_with is not None:
         heard, test_of, chances, spans = locate(
             search_with, search_with.people(voiceprints), heard, person_of, test_of
@@ -81,7 +83,7 @@ def make_claims(
         is_noisy,
         spans,
         heard,
-        n_whole,
+        whole_of,
     )
 
 
@@ -115,18 +117,34 @@ def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech
     return make_claims(voiceprints, heard, person_of, *map(np.array, positions), search_with=system)
 
 
+def _are_noise(
+    claims: Claims, people: Sequence[Person], scores: np.ndarray, voice: np.ndarray
+) -> np.ndarray:
+    """Tell which tests that might pass are no speech.
+
+    A noise can match a short phrase by chance, or any that it lay over at enrollment. Longer
+    phrases are spared the test, as it takes a third as long as all the rest.
+    """
+    test_of = claims.trials.test_of
+    is_short = np.array([own.conditions["brevity"] > 0 for own in people])[claims.trials.person_of]
+    odds = _speech_odds(claims.heard, test_of, (scores > 1) & (is_short | (voice > _CLOSE_MATCH)))
+    # A cut that is barely like speech may be only the likest part of a noise.
+    around = _speech_odds(
+        claims.heard, claims.whole_of, (test_of != claims.whole_of) & (odds < -PLAIN_NOISE)
+    )
+    return (odds < PLAIN_NOISE) | (odds + around < 0)
+
+
 def evidence_for(system: System, claims: Claims) -> tuple[Evidence, np.ndarray]:
     """Return the calibrated evidence, and the engine's partial scores.
 
     Noise is the reason wherever it could explain a failure.
     """
-    evidence, parts = system.evidence(system.people(claims.voiceprints), claims.trials)
+    people = system.people(claims.voiceprints)
+    evidence, parts = system.evidence(people, claims.trials)
     evidence.reasons[claims.is_noisy & claims.trials.spoken] = "too noisy"
     if isinstance(model := system.engine.models[0], TemplateScorer):
-        # A very close match, or the best cut of a noise, may be one that lay over the takes.
-        is_cut = (claims.trials.test_of >= claims.n_whole) & (evidence.scores > 1)
-        is_close = is_cut | (model.name_parts(parts)["voice"] > _CLOSE_MATCH)
-        is_noise = _are_noise(claims.heard, claims.trials.test_of, is_close, PLAIN_NOISE)
+        is_noise = _are_noise(claims, people, evidence.scores, model.name_parts(parts)["voice"])
         for own in evidence.values.values():
             own[is_noise] = NO_SPEECH
         evidence.reasons[is_noise] = "no speech"

@@ -163,7 +163,7 @@ class Listener:
         claims = make_claims(
             [current[name] for name, *_ in places], hear(engine, pieces), positions, positions
         )
-        evidence = evidence_for(self._system, claims._replace(n_whole=0))[0]
+        evidence = evidence_for(self._system, claims)[0]
         best, threshold = pick_one(evidence, self._rate, n_others)
         if best is None:
             return None

@@ -1,6 +1,6 @@
 """From calibrated evidence to a decision. Only this step knows the false accept rate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from statistics import NormalDist
 from typing import NamedTuple
@@ -66,7 +66,7 @@ def threshold_for(false_accept_rate: float) -> float:
     return max(-NormalDist().inv_cdf(false_accept_rate), 0.0)
 
 
-def decide(evidence: Evidence, threshold: float, row: int, span: Sequence[float]) -> Decision:
+def decide(evidence: Evidence, threshold: float, row: int, span: Iterable[float]) -> Decision:
     """Decide one trial, whose phrase was found in this span."""
     score = float(evidence.scores[row])
     reason = "match" if score >= threshold else str(evidence.reasons[row])
