@@ -26,7 +26,7 @@ from sklearn_tdsv._scores.engine import Engine
 from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._verifier.background_trials import Scored, cross_fitted_scores, score_among
 from sklearn_tdsv._verifier.calibration import Tail, shift_between, tail_of, with_margin
-from sklearn_tdsv._verifier.system import System, name_background
+from sklearn_tdsv._verifier.system import System, brevity, name_background
 from sklearn_tdsv._verifier.training import background_tail
 from sklearn_tdsv.datasets import load_recordings
 
@@ -105,10 +105,12 @@ def hardest_tails(engine: Engine, rng: np.random.Generator) -> dict[str, Tail]:
         )
 
     trials, tails = (scored(data.audio, labels), scored(*joined_words(data, labels, rng))), {}
+    words = engine.analyse([data.audio[at] for at in np.flatnonzero(labels.phrases >= 0)])
+    usual = np.mean([brevity(own[0]) for own in words if own])
     for name in ("voice", "joint"):
         one, several = (tail_of(name, own.raw, own.kinds) for own in trials)
         shift = shift_between(several, one, 1)
-        tails[name] = Tail(one.quantiles - shift, {"brevity": shift})
+        tails[name] = Tail(one.quantiles - usual * shift, {"brevity": shift})
     # Free speech tells men from women better than one word does, so that a tail of both sexes
     # flatters it more. Its standard error makes up for that.
     tails["joint"] = with_margin(tails["joint"], len(set(labels.speakers)))
