@@ -57,8 +57,10 @@ class _Recordings:
             )
         number = parse_channel(channel, table.place(row))
         rate = table.number(pcm_rate or "0", row, "pcm_rate")
-        if pcm_format and not 1 <= rate < 2**31:
-            raise ValueError(f"{table.place(row)}: pcm_format needs a pcm_rate, in Hz.")
+        if pcm_format and not 1000 <= rate < 2**31:
+            raise ValueError(
+                f"{table.place(row)}: pcm_format needs a pcm_rate in Hz, such as 16000."
+            )
         try:
             return Recording(
                 path, seconds, free, pcm_format or None, segment, number, round(rate) or None
