@@ -14,17 +14,21 @@ _HOME_OF = {
     "ClusteredScoreFusion": "_scores.fusion",
     "CodebookNormalizer": "_template.codebook_normalizer",
     "ConflictError": "_verifier.errors",
+    "CosineScorer": "_embedding.cosine",
     "Decision": "_verifier.policy",
     "EmbeddedUtterance": "_template.spaces",
     "EnrollmentError": "_verifier.errors",
+    "IVectorTransformer": "_gmm.ivector",
     "LLRCalibrator": "_scores.llr_calibrator",
     "LearnedFeatures": "_template.learned_features",
     "MAPSpeakerModel": "_gmm.map_model",
     "ModelFileError": "_verifier.errors",
+    "PLDAScorer": "_embedding.plda",
     "PassphraseVerifier": "_verifier.verifier",
     "Recording": "_base.recording",
     "SCHMMPassphraseScorer": "_gmm.schmm",
     "ScoreNormalizer": "_scores.normalization",
+    "SpeakerEmbeddings": "_embedding.speaker_embeddings",
     "SpeakerModel": "_base.speaker_model",
     "TakeReport": "_verifier.take_checks",
     "TemplateScorer": "_template.template_scorer",
@@ -35,6 +39,7 @@ _HOME_OF = {
     "Utterance": "_base.utterance",
     "Voiceprint": "_verifier.voiceprint",
     "VoiceprintError": "_verifier.errors",
+    "WhisperFeatures": "_embedding.whisper_features",
     "make_engine": "_systems",
     "make_trials": "_scores.trials",
     "neg_eer_scorer": "metrics._scorers",
@@ -50,7 +55,12 @@ if TYPE_CHECKING:
     from sklearn_tdsv._base.recording import Recording as Recording
     from sklearn_tdsv._base.speaker_model import SpeakerModel as SpeakerModel
     from sklearn_tdsv._base.utterance import Utterance as Utterance
+    from sklearn_tdsv._embedding.cosine import CosineScorer as CosineScorer
+    from sklearn_tdsv._embedding.plda import PLDAScorer as PLDAScorer
+    from sklearn_tdsv._embedding.speaker_embeddings import SpeakerEmbeddings as SpeakerEmbeddings
+    from sklearn_tdsv._embedding.whisper_features import WhisperFeatures as WhisperFeatures
     from sklearn_tdsv._gmm.hmm import Alignment as Alignment
+    from sklearn_tdsv._gmm.ivector import IVectorTransformer as IVectorTransformer
     from sklearn_tdsv._gmm.map_model import MAPSpeakerModel as MAPSpeakerModel
     from sklearn_tdsv._gmm.schmm import SCHMMPassphraseScorer as SCHMMPassphraseScorer
     from sklearn_tdsv._gmm.ubm import UBMTransformer as UBMTransformer

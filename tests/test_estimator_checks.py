@@ -19,6 +19,9 @@ ON_TABLES = [
     tdsv.LLRCalibrator(),
     tdsv.MAPSpeakerModel(tdsv.UBMTransformer(n_components=1), relevance_factor=1),
     *(tdsv.ClusteredScoreFusion(2, name) for name in CLASSIFIERS),
+    tdsv.CosineScorer(),
+    tdsv.PLDAScorer(),
+    tdsv.IVectorTransformer(),
 ]
 ARGUMENTS = {
     tdsv.TrialScorer: [tdsv.MAPSpeakerModel()],

@@ -15,7 +15,7 @@ SOURCES = {
 LAYERS = [
     {"_base"},
     {"_audio", "metrics"},
-    {"_gmm", "_template", "_scores"},
+    {"_gmm", "_template", "_embedding", "_scores"},
     {"_systems", "datasets", "plots"},
     {"_verifier"},
     {"evaluation"},

@@ -350,6 +350,7 @@ def _with_background(
         return model.with_models({})
     if not model.needs_background(chain.steps):  # Then it only looks at the kind of input.
         batch, labels = batch[:1], labels.take(slice(1))
+    speakers = [code if code >= 0 else None for code in labels.speakers]
     return clone(model).fit_background(
-        _run([*chain.adaptation, *chain.annotation], batch), labels.speakers
+        _run([*chain.adaptation, *chain.annotation], batch), speakers
     )

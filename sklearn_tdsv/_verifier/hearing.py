@@ -110,8 +110,10 @@ def hear(engine: Engine, recordings: list[Recording], *, examine: bool = False) 
     """Bring recordings to the form that is enrolled and scored; `examine` measures clipping."""
     loaded = map_recordings(partial(_load, engine.sample_rate, examine), recordings, None)
     usable = {at: own for at, own in enumerate(loaded) if own}
-    # A user's own first step may want more of a recording than its samples.
-    is_ours = all(isinstance(unfrozen(own.analysis[0]), FrontEnd) for own in engine.chains)
+    # A user's own first step may want more of a recording than its samples, and a neural one its
+    # whole band.
+    firsts = [unfrozen(own.analysis[0]) for own in engine.chains]
+    is_ours = all(isinstance(own, FrontEnd) and hasattr(own, "sample_rate_") for own in firsts)
     inputs = [
         Recording(own[:2], recordings[at].sync_points) if is_ours and own[1] else recordings[at]
         for at, own in usable.items()

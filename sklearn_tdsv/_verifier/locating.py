@@ -48,6 +48,8 @@ def scanner_of(engine: Engine) -> Scanner | None:
     is_usual = isinstance(features, LearnedFeatures) and isinstance(
         engine.models[0], TemplateScorer
     )
+    # A cut is made at the engine's rate, and a front end that takes any would hear it too narrow.
+    is_usual &= all(hasattr(own.analysis[0], "sample_rate_") for own in engine.chains)
     if is_usual and len(rest) <= 1 and all(isinstance(own, CodebookNormalizer) for own in rest):
         return Scanner(features, rest[0] if rest else None)
     return None

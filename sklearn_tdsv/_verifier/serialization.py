@@ -5,6 +5,7 @@ object is left to skops. Our classes are named as in `_OUR_CLASSES`, which is pa
 format: a class may move, but its name there stays.
 """
 
+import os
 import pkgutil
 from collections.abc import Sequence
 from dataclasses import fields, is_dataclass
@@ -23,14 +24,19 @@ _PUBLIC_CLASSES = [
     "CepstralFeatures",
     "ClusteredScoreFusion",
     "CodebookNormalizer",
+    "CosineScorer",
+    "IVectorTransformer",
     "LLRCalibrator",
     "LearnedFeatures",
     "MAPSpeakerModel",
+    "PLDAScorer",
     "SCHMMPassphraseScorer",
     "ScoreNormalizer",
+    "SpeakerEmbeddings",
     "TemplateScorer",
     "TrialScorer",
     "UBMTransformer",
+    "WhisperFeatures",
     "Utterance",
     "EmbeddedUtterance",
 ]
@@ -60,6 +66,8 @@ def encode(value: Any) -> Any:
         return value.item()
     if type(value) in (type(None), bool, int, float, str):
         return value
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     if isinstance(value, np.ndarray):
         return {"objects": encode(value.tolist())} if value.dtype.hasobject else np.asarray(value)
     if type(value) is list or isinstance(value, PackedUtterances):

@@ -1,0 +1,1 @@
+"""Neural front ends, and the speaker models of embeddings."""

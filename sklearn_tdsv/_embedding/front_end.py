@@ -1,0 +1,144 @@
+"""The base of the front ends that run a pretrained network."""
+
+import os
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import soxr
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_tdsv._audio.activity import detect_speech, loudness_weights
+from sklearn_tdsv._audio.decoding import (
+    check_speech_rate,
+    load_speech,
+    map_recordings,
+    sample_rate_of,
+)
+from sklearn_tdsv._audio.front_end import FrontEnd
+from sklearn_tdsv._audio.spectra import Framing, band_energies
+from sklearn_tdsv._base.blas import single_threaded_blas
+from sklearn_tdsv._base.parameters import N_JOBS
+from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._base.utterance import Provenance, Utterance, fingerprint
+from sklearn_tdsv._base.validation import as_recordings
+
+_RANGE_DB, _MARGIN_SECONDS = 35, 0.05  # Of the speech that trimming keeps.
+_SAME_OUTPUT = 0.01  # The relative difference that two exports of one model may show.
+
+
+def _probe(rate: int) -> np.ndarray:
+    """Make a fixed second of a gliding voice in some noise."""
+    seconds = np.arange(rate) / rate
+    phase = 2 * np.pi * (110 * seconds + 40 * seconds**2)
+    voice = sum(np.sin(k * phase) * (1.2 + np.sin(k + 9 * seconds)) / k for k in range(1, 20))
+    return (0.1 * voice + 0.01 * np.sin(np.arange(rate) ** 2 % 9973)).astype(np.float32)
+
+
+def _speech_span(samples: np.ndarray, rate: int) -> slice:
+    framing = Framing(rate, 0.025, 0.01, 0.97)
+    energies = band_energies(
+        samples, framing, loudness_weights(framing)[:, None].astype(np.float32)
+    )
+    times = framing.centres(
+        np.flatnonzero(detect_speech(energies[:, 0], 0.01, _RANGE_DB).is_speech)
+    )
+    return slice(
+        max(round((times[0] - _MARGIN_SECONDS) * rate), 0),
+        round((times[-1] + _MARGIN_SECONDS) * rate),
+    )
+
+
+class NeuralFrontEnd(FrontEnd):
+    """It learns nothing, and keeps no weights: `fit` only notes what the model makes of a signal.
+
+    So it pickles small, and a model that is not the one that it was fitted with is refused.
+    """
+
+    model: Any
+    trim: bool
+    _parameter_constraints: dict = {
+        "model": [str, os.PathLike],
+        "trim": ["boolean"],
+        "n_jobs": N_JOBS,
+    }
+    stored_attributes = ("probe_", "fingerprint_")
+
+    def network(self) -> Any:
+        """Load the model, which has a `rate`, and is called on samples to give frames and times.
+
+        Returns
+        -------
+        callable
+        """
+        raise NotImplementedError
+
+    def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Load the model, and download it first if need be.
+
+        Parameters
+        ----------
+        X, y : ignored
+
+        Returns
+        -------
+        self
+        """
+        self._validate_params()
+        self.probe_ = self._probed(self.network())
+        settings = {
+            name: own for name, own in self.get_params().items() if name not in ("model", "n_jobs")
+        }
+        # Only the signs of its largest values, which no rounding on another machine changes.
+        signs = np.sign(self.probe_) * (np.abs(self.probe_) > np.median(np.abs(self.probe_)))
+        self.fingerprint_ = fingerprint(signs, repr(settings))
+        return self
+
+    def transform(self, X: Any) -> list[Utterance]:
+        """Run the model on each recording, at whatever rate the model takes.
+
+        Parameters
+        ----------
+        X : sequence of audio
+            Paths, bytes, open files, ``(samples, sample_rate)`` pairs or `Recording` items.
+
+        Returns
+        -------
+        list of Utterance
+        """
+        check_is_fitted(self)
+        network = self.network()
+        if not hasattr(network, "probed"):
+            network.probed = self._probed(network)
+        if network.probed.shape != self.probe_.shape or not (
+            np.linalg.norm(network.probed - self.probe_)
+            <= _SAME_OUTPUT * np.linalg.norm(self.probe_)
+        ):
+            raise ValueError(
+                f"{self.model} is not the model that this front end was fitted with: its output on "
+                "a fixed signal differs. Put that model back, or fit and enroll again."
+            )
+        front_end = Provenance(f"{type(self).__name__} {self.fingerprint_}", (self,))
+        return map_recordings(
+            partial(self._utterance, network, front_end), as_recordings(X), self.n_jobs
+        )
+
+    def _probed(self, network: Any) -> np.ndarray:
+        with single_threaded_blas():
+            return network(_probe(network.rate))[0].mean(axis=0)
+
+    def _utterance(self, network: Any, front_end: Provenance, recording: Recording) -> Utterance:
+        rate = min(check_speech_rate(sample_rate_of(recording)), network.rate)
+        samples = load_speech(recording, rate)
+        if not samples.any():
+            raise ValueError("is silent")
+        span = _speech_span(samples, rate) if self.trim else slice(0, None)
+        frames, times = network(
+            soxr.resample(samples[span], rate, network.rate)
+            if rate < network.rate
+            else samples[span]
+        )
+        times = None if times is None else times + span.start / rate
+        return Utterance(
+            frames, free_speech=recording.free_speech, times=times, front_end=front_end
+        )

@@ -1,0 +1,161 @@
+"""Probabilistic LDA in its two-covariance form (Ioffe 2006).
+
+An embedding is a speaker's point plus a session's noise, both Gaussian. One linear map makes the
+noise white and the speakers' covariance diagonal, so that each dimension is scored alone.
+"""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+
+from sklearn_tdsv._base.batches import group_positions
+from sklearn_tdsv._base.blas import single_threaded_blas
+from sklearn_tdsv._base.parameters import COUNT, FRACTION
+from sklearn_tdsv._base.speaker_model import SpeakerModel
+from sklearn_tdsv._base.utterance import Utterance, fingerprint
+from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES, label_codes
+from sklearn_tdsv._embedding.cosine import embeddings_of, paired_products, unit_length
+
+_LEAST_VARIANCE = 1e-6  # Of the noise in any direction, as a share of the mean total variance.
+
+
+def fit_covariances(
+    rows: np.ndarray, groups: list[np.ndarray], n_iter: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the covariances between and within speakers, of centred rows, by EM."""
+    counts, means = (
+        np.array([[len(own)] for own in groups]),
+        np.array([rows[own].mean(axis=0) for own in groups]),
+    )
+    scatter = rows.T @ rows - (counts * means).T @ means
+    floor = _LEAST_VARIANCE * (rows.var(axis=0).mean() or 1) * np.eye(rows.shape[1])
+    between, within = means.T @ means / len(groups), scatter / len(rows) + floor
+    for _ in range(n_iter):
+        ratios, forth = scipy.linalg.eigh(between, within)
+        ratios, back = np.maximum(ratios, 0), forth.T @ within
+        # The posterior of each speaker's point, in the dimensions that are independent.
+        variances = ratios / (1 + counts * ratios)
+        points = (counts * variances * (means @ forth)) @ back
+        between = (points.T @ points + back.T * variances.sum(axis=0) @ back) / len(groups)
+        noise = (counts * (means - points)).T @ (means - points) + back.T * (
+            counts * variances
+        ).sum(axis=0) @ back
+        within = (scatter + noise) / len(rows) + floor
+    return between, within
+
+
+class PLDAScorer(SpeakerModel):
+    """Score embeddings by the log-likelihood ratio of probabilistic LDA.
+
+    It takes any table with an embedding in each row, such as your own x-vectors, or follows
+    `SpeakerEmbeddings` or `IVectorTransformer`. Call `fit_background` with other people's labelled
+    embeddings, and then `enroll`. `fit` learns from the enrolled speakers themselves. Several takes
+    count as that many sessions, and not as their mean.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        Keep only this many of the directions in which speakers differ most.
+    normalize_length : bool, default=True
+        Scale each embedding to length one, after taking off the background's mean.
+    shrinkage : float, default=0.1
+        How far both covariances move towards a sphere. A background with fewer speakers than
+        dimensions needs some; 0 is the maximum likelihood.
+    n_iter : int, default=10
+        Steps of EM.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_models,)
+        The labels, sorted.
+    between_, within_ : ndarray of shape (n_features, n_features)
+        The covariances of speakers and of sessions.
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> table = rng.normal(size=(50, 8)).repeat(4, axis=0) + rng.normal(0, 0.1, (200, 8))
+    >>> scorer = PLDAScorer().fit_background(table[8:], np.arange(192) // 4)
+    >>> scorer.enroll(table[:3], ["alice"] * 3).transform(table[3:5]).ravel() > 0
+    array([ True, False])
+    """
+
+    _parameter_constraints: dict = {
+        "n_components": [COUNT, None],
+        "normalize_length": ["boolean"],
+        "shrinkage": [FRACTION],
+        "n_iter": [COUNT],
+    }
+    part_names = ("plda",)
+    stored_attributes = ("mean_", "centre_", "between_", "within_", *INPUT_ATTRIBUTES)
+    no_speech_score = -1e12  # A ratio has no lower bound.
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        normalize_length: bool = True,
+        shrinkage: float = 0.1,
+        n_iter: int = 10,
+    ) -> None:
+        self.n_components = n_components
+        self.normalize_length = normalize_length
+        self.shrinkage = shrinkage
+        self.n_iter = n_iter
+
+    def learn_background(self, data: list[Utterance], speakers: np.ndarray | None) -> None:
+        """Estimate the two covariances."""
+        codes = label_codes(speakers, "speakers", len(data))
+        used = np.flatnonzero((codes >= 0) & [len(own) > 0 for own in data])
+        groups = group_positions(codes[used])[1]
+        if not 1 < len(groups) < len(used):
+            raise ValueError(
+                "PLDA needs the labels of two or more speakers, some with more than one sample."
+            )
+        rows = embeddings_of([data[at] for at in used])
+        self.mean_ = rows.mean(axis=0)
+        self.centre_ = (rows := self._normalized(rows)).mean(axis=0)
+        with single_threaded_blas():
+            self.between_, self.within_ = (
+                (1 - self.shrinkage) * own
+                + self.shrinkage * np.trace(own) / len(own) * np.eye(len(own))
+                for own in fit_covariances(rows - self.centre_, groups, self.n_iter)
+            )
+            self.restore()
+
+    def restore(self) -> None:
+        """Derive the map to independent dimensions, and a fingerprint."""
+        ratios, forth = scipy.linalg.eigh(self.between_, self.within_)
+        self.ratios_ = np.maximum(ratios[::-1][: self.n_components], 0)
+        self.projection_ = np.ascontiguousarray(forth[:, ::-1][:, : self.n_components])
+        self.fingerprint_ = fingerprint(self.mean_, self.between_, self.within_)
+
+    def make_model(self, utterances: list[Utterance]) -> np.ndarray:
+        """Return the log-likelihood ratio as the factors of ``[1, x, x**2]``."""
+        points = self._projected([own for own in utterances if len(own)])
+        variances = self.ratios_ / (1 + len(points) * self.ratios_)
+        mean, own, anyone = variances * points.sum(axis=0), 1 + variances, 1 + self.ratios_
+        constant = np.sum(np.log(anyone / own) - mean**2 / own) / 2
+        return np.r_[constant, mean / own, (1 / anyone - 1 / own) / 2]
+
+    def score_claims(
+        self,
+        data: list[Utterance],
+        labels: list[Any],
+        utterance_of: np.ndarray,
+        label_of: np.ndarray,
+    ) -> np.ndarray:
+        """Compute the log-likelihood ratios."""
+        models, points = np.array([self.models_[own] for own in labels]), self._projected(data)
+        tests = np.column_stack([np.ones(len(points)), points, points**2])
+        return paired_products(models, tests, label_of, utterance_of)[:, None]
+
+    def _normalized(self, rows: np.ndarray) -> np.ndarray:
+        return unit_length(rows - self.mean_) if self.normalize_length else rows - self.mean_
+
+    def _projected(self, utterances: list[Utterance]) -> np.ndarray:
+        rows = self._normalized(embeddings_of(utterances)) - self.centre_
+        with single_threaded_blas():  # A row at a time, so that no score depends on its batch.
+            return (rows[:, None] @ self.projection_)[:, 0]
