@@ -173,3 +173,9 @@ def test_loaded_groups_share_no_speaker(corpora):
             groups_of.setdefault(speaker, set()).add(group)
     assert len(groups_of) == 19 and all(len(own) == 1 for own in groups_of.values())
     assert data.is_target.sum() == 690
+
+
+def test_scores_are_not_taken_for_features(ubm, voices, utterances):
+    layers = make_pipeline(ubm, tdsv.MAPSpeakerModel(), tdsv.SCHMMPassphraseScorer())
+    with pytest.raises(ValueError, match="Keep one speaker model"):
+        layers.fit(utterances[:20], voices.speakers[:20])

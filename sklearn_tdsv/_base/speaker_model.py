@@ -14,6 +14,7 @@ from sklearn_tdsv._base.errors import UtteranceError
 from sklearn_tdsv._base.utterance import Utterance, check_front_end
 from sklearn_tdsv._base.validation import as_utterances, check_features, is_missing
 
+_ENROLLMENT_MARK = "enrollment_scores"
 _ONE_MODEL_ADVICE = (
     "Closed-set identification with one model would accept anybody. To verify claims, use "
     "`enroll` and `score_trials`, or `PassphraseVerifier`."
@@ -24,6 +25,11 @@ class EnrollmentScores(np.ndarray):
     """Scores of the very takes that were enrolled. They are inflated, and fusion refuses them."""
 
     __array_priority__ = 1.0  # So that the mark outlives a FeatureUnion's hstack.
+
+
+def are_enrollment_scores(X: Any) -> bool:
+    """Tell whether X came from a speaker model's `fit_transform`, as an array or a DataFrame."""
+    return isinstance(X, EnrollmentScores) or _ENROLLMENT_MARK in getattr(X, "attrs", ())
 
 
 class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -367,7 +373,10 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_utterances, n_models)
         """
-        return self.combine(self.name_parts(self.fit(X, y).score_parts(X))).view(EnrollmentScores)
+        scores: Any = self.fit(X, y).transform(X)
+        if hasattr(scores, "attrs"):  # `set_output` has made it a DataFrame.
+            scores.attrs[_ENROLLMENT_MARK] = True
+        return scores.view(EnrollmentScores) if isinstance(scores, np.ndarray) else scores
 
     def enroll(self, X: Any, y: Any) -> Self:
         """Add or replace models, from one upward, and leave the others untouched.
@@ -550,6 +559,12 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _first_input(self, X: Any) -> Any:
         self._validate_params()
+        if are_enrollment_scores(X):
+            raise ValueError(
+                f"{type(self).__name__} was given another speaker model's scores, not features. "
+                "Keep one speaker model in the pipeline; SCHMMPassphraseScorer already holds the "
+                "layer that MAPSpeakerModel is."
+            )
         self._forget_models()
         self.__dict__.pop("front_end_", None)
         return self.check_input(X, reset=True)

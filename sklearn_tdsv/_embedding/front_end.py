@@ -89,7 +89,7 @@ class NeuralFrontEnd(FrontEnd):
         settings = {
             name: own for name, own in self.get_params().items() if name not in ("model", "n_jobs")
         }
-        # Only the signs of its largest values, which no rounding on another machine changes.
+        # Only the signs of its largest values, so that rounding on another machine hardly matters.
         signs = np.sign(self.probe_) * (np.abs(self.probe_) > np.median(np.abs(self.probe_)))
         self.fingerprint_ = fingerprint(signs, repr(settings))
         return self

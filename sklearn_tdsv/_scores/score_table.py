@@ -11,7 +11,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sklearn_tdsv._base.speaker_model import EnrollmentScores
+from sklearn_tdsv._base.speaker_model import are_enrollment_scores
 
 
 class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
@@ -34,7 +34,7 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
         two copies of a row, even to k-means.
         """
         self._validate_params()
-        if isinstance(X, EnrollmentScores):
+        if are_enrollment_scores(X):
             raise ValueError(
                 "These are a speaker model's scores of its own enrollment takes, so this pipeline "
                 "is no verifier. Wrap the speaker model in TrialScorer, and fit on trials."

@@ -99,6 +99,7 @@ def evaluate(
     from sklearn_tdsv.datasets._building import AUDIO_SUFFIXES, TABLES
     from sklearn_tdsv.datasets._lists import check_kaldi_ids, name_tests
     from sklearn_tdsv.datasets._tables import write_table
+    from sklearn_tdsv.evaluation._evaluate import default_sync_points
 
     _refuse_unused(
         [name for name, systems in _APPLIES_TO.items() if system not in systems],
@@ -121,6 +122,8 @@ def evaluate(
         check_kaldi_ids([*protocol.models, *test_ids])
     if (sync_points or "").isdecimal():
         options["n_sync_points"], sync_points = click.IntRange(1)(sync_points), None
+    elif sync_points is None and "n_sync_points" not in settings:
+        options["n_sync_points"] = default_sync_points(protocol, system)
     settings = {name: value for name, value in options.items() if value is not None} | settings
     if pretrained:
         engine = sklearn_tdsv.PassphraseVerifier.pretrained(false_accept_rate or 0.01)

@@ -186,7 +186,8 @@ def make_protocol(
     )
     speaker, phrase = np.array(speakers, str), np.where(what < 0, "", np.array(phrases, str))
     if not is_client.all():
-        session = np.full(len(who), "") if sessions is None else np.array(sessions, str)
+        has_session = label_codes(sessions, "sessions", len(who)) >= 0
+        session = np.where(has_session, np.array(sessions, str), "")
         rest = ~is_client
         write_rows(
             folder / "background.csv",

@@ -30,6 +30,7 @@ from sklearn_tdsv.datasets._boundaries import match_sync_points
 from sklearn_tdsv.datasets._protocol import Protocol
 from sklearn_tdsv.datasets._tables import StrPath
 
+_N_SYNC_POINTS = 2  # As in Larcher's paper.
 _N_PROBES = 20  # Recordings shown to a ready engine, in case the first are bad.
 REJECTED = -1000.0  # The score of a trial that could not be run.
 
@@ -250,6 +251,14 @@ def _run(
     )
 
 
+def default_sync_points(protocol: Protocol, system: Any) -> int | None:
+    """Count the sync points to find, where a constrained system would else be the free one."""
+    if system != "ebd-constrained" or any(own.sync_points for own in protocol.client_audio):
+        return None
+    logger.warning("No recording has sync points, so %d are found in each.", _N_SYNC_POINTS)
+    return _N_SYNC_POINTS
+
+
 def evaluate(
     protocol: Protocol,
     system: Any = "default",
@@ -280,7 +289,7 @@ def evaluate(
         The size of its UBM; by default 256.
     sync_points : int or path, default=None
         For "ebd-constrained": find this many in recordings that have none, or read them from a
-        CTM file or a folder of TextGrids.
+        CTM file or a folder of TextGrids. If no recording has any, the default is to find two.
     verifier : PassphraseVerifier, default=None
         For "default": a fitted one to use in place of the background. It is not changed.
     false_accept_rate : float, default=0.01
@@ -297,6 +306,8 @@ def evaluate(
     settings: dict[str, Any] = {"system": system if isinstance(system, str) else "custom"}
     if verifier is not None and system != "default":
         raise ValueError(f"verifier has no use with system={system!r}.")
+    if sync_points is None:
+        sync_points = default_sync_points(protocol, system)
     if isinstance(system, PassphraseVerifier):
         verifier = system
     elif system == "default":

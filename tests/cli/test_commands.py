@@ -257,3 +257,16 @@ def test_help_imports_neither_scikit_learn_nor_numba():
         and "click" in imported
         and not {"sklearn", "numba", "numpy"} & imported
     )
+
+
+def test_a_constrained_system_finds_the_sync_points_that_are_missing(tdsv, tree, tmp_path):
+    assert tdsv("protocol", tree, tmp_path / "p")[0] == 0
+
+    def run(*system):
+        options = ["--set", "n_components=8", "--scores", tmp_path / "s.csv", "--system", *system]
+        errors = tdsv("evaluate", tmp_path / "p", *options)[2]
+        return [row["score"] for row in rows_of(tmp_path / "s.csv")], errors
+
+    found, errors = run("ebd-constrained")
+    assert "No recording has sync points" in errors
+    assert found == run("ebd-constrained", "--sync-points", "2")[0] != run("ebd")[0]

@@ -54,3 +54,10 @@ def test_fsdd_is_downloaded_checked_and_cached(server, tmp_path):
     )
     assert len(fetch(f"{server}/gone.zip").audio) == 3
     assert len(datasets.fetch_fsdd(tmp_path / "good.zip", data_home=tmp_path / "other").audio) == 3
+
+
+def test_a_missing_session_stays_empty(voices, tmp_path):
+    sessions = [None if own == "0" else own for own in voices.sessions]
+    datasets.make_protocol(tmp_path / "p", voices.audio, voices.speakers, voices.phrases, sessions)
+    written = datasets.load_protocol(tmp_path / "p").background.sessions
+    assert set(written) == {own or "" for own in sessions}

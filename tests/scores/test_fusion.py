@@ -82,6 +82,11 @@ def test_the_flat_pipeline_is_refused(ubm, voices, utterances, n_utterances):
     flat = make_pipeline(ubm, SCHMMPassphraseScorer(), ClusteredScoreFusion())
     with pytest.raises(ValueError, match="TrialScorer"):
         flat.fit(utterances[:n_utterances], voices.speakers[:n_utterances])
+    as_frames = make_pipeline(
+        ubm, SCHMMPassphraseScorer().set_output(transform="pandas"), ClusteredScoreFusion()
+    )
+    with pytest.raises(ValueError, match="own enrollment takes"):
+        as_frames.fit(utterances[:n_utterances], voices.speakers[:n_utterances])
     with pytest.raises(ValueError, match="TrialScorer"):
         flat.set_params(schmmpassphrasescorer=make_union(flat[1], flat[1])).fit(
             utterances[:20], voices.speakers[:20]
