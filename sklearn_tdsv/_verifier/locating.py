@@ -1,7 +1,7 @@
 """Find the pass-phrase inside attempts that hold more than it, and cut it out."""
 
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +10,20 @@ from scipy.special import log_ndtr
 from sklearn_tdsv._audio.decoding import resampled
 from sklearn_tdsv._base.batches import group_positions
 from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._base.threads import map_pieces
 from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._scores.engine import Engine
 from sklearn_tdsv._scores.pipelines import unfrozen
 from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer
 from sklearn_tdsv._template.learned_features import LearnedFeatures
-from sklearn_tdsv._template.spotting import LEAST_SCORE, Scanner, Search, find_places, widened
+from sklearn_tdsv._template.spotting import (
+    LEAST_SCORE,
+    Frames,
+    Scanner,
+    Search,
+    find_places,
+    widened,
+)
 from sklearn_tdsv._template.template_scorer import TemplateScorer
 from sklearn_tdsv._template.trajectories import FRAME_SECONDS
 from sklearn_tdsv._verifier.hearing import Heard, hear
@@ -62,11 +70,10 @@ def cut_out(engine: Engine, samples: np.ndarray, start: float, end: float) -> Re
     return Recording((np.pad(piece, (0, max(round(_SHORTEST_CUT * rate) - len(piece), 0))), rate))
 
 
-def at_scanner_rate(scanner: Scanner, engine: Engine, samples: np.ndarray) -> np.ndarray:
-    """Bring samples down from the rate of the engine's widest front end."""
-    return np.concatenate(
-        list(resampled([samples], engine.sample_rate or 1, scanner.features.sample_rate_))
-    )
+def _scan(scanner: Scanner, rate: int | None, samples: np.ndarray) -> Frames:
+    """Describe a whole attempt, whose samples are at the rate of the engine's widest front end."""
+    narrow = resampled([samples], rate or 1, scanner.features.sample_rate_)
+    return scanner.whole(np.concatenate(list(narrow)))
 
 
 def span_of(heard: Heard) -> tuple[float, float]:
@@ -121,9 +128,12 @@ def locate(
     search_of = cache(lambda person: Search([people[person].models[0].takes]))
     cuts: dict[tuple[int, int, int], int] = {}
     options = []  # The trial, the position that a cut will have, its frames and its place.
-    for at, rows in zip(*group_positions(test_of[searched]), strict=True):
+    attempts, trials = group_positions(test_of[searched])
+    scanned = map_pieces(
+        partial(_scan, scanner, engine.sample_rate), [heard[at].samples for at in attempts], None
+    )
+    for at, rows, frames in zip(attempts, trials, scanned, strict=True):
         whole = heard[at].speech[0]
-        frames = scanner.whole(at_scanner_rate(scanner, engine, heard[at].samples))
         for row in searched[rows].tolist():
             places = find_places(search_of(person_of[row]), frames)
             shares = np.interp(
