@@ -156,6 +156,10 @@ def prompted_evidence(
     by_rivals = max(_deviate(min(lead - _LEAST_LEAD, _MOST_GAIN - gain)), LOWEST_DEVIATE)
     if by_rivals < evidence.scores[0]:
         evidence.reasons[0] = "wrong phrase"
+    # The rivals can veto. They can also vouch, halfway: a word that was never enrolled has none to
+    # give it away, so the evidence of the whole string must still count.
+    evidence.values["phrase"] = np.minimum((evidence.values["phrase"] + by_rivals) / 2, by_rivals)
+    if evidence.values["voice"][0] < evidence.values["phrase"][0]:
+        evidence.reasons[0] = "no match"
     evidence.reasons[0] = "too noisy" if heard.snr < NOISY_SNR else evidence.reasons[0]
-    evidence.values["phrase"] = np.minimum(evidence.values["phrase"], by_rivals)
     return evidence

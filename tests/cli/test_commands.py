@@ -189,13 +189,13 @@ def test_bad_files_are_all_named_or_skipped(tdsv, folder, tmp_path, system):
 
 
 def test_sync_points_from_a_ctm_file_or_from_the_audio(tdsv, folder, tmp_path):
-    def scores(*options):
+    def scores(*options, system="ebd-constrained"):
         assert (
             tdsv(
                 "evaluate",
                 folder,
                 "--system",
-                "ebd-constrained",
+                system,
                 "--components",
                 16,
                 "--scores",
@@ -222,7 +222,8 @@ def test_sync_points_from_a_ctm_file_or_from_the_audio(tdsv, folder, tmp_path):
         (folder / name).write_text((folder / name).read_text().replace("sync_points", "unused"))
     (tmp_path / "words.ctm").write_text("".join(lines))
     np.testing.assert_allclose(scores("--sync-points", tmp_path / "words.ctm"), given, atol=0.02)
-    assert np.abs(scores("--sync-points", 2) - given).mean() < np.abs(scores() - given).mean() / 2
+    found, free = scores("--sync-points", 2), scores(system="ebd")
+    assert np.abs(found - given).mean() < np.abs(free - given).mean() / 2
 
 
 @pytest.mark.parametrize(
