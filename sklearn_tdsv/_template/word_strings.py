@@ -13,10 +13,8 @@ from sklearn_tdsv._template.matching import Takes
 from sklearn_tdsv._template.spaces import EmbeddedUtterance
 
 _USUAL = 0.1  # Taken off each similarity, so that a word gains nothing just by being on the path.
-_OTHER_WORD = (
-    0.05,
-    10,
-)  # A word that was not enrolled: its similarity to any frame, and its frames.
+# A word that was not enrolled: its similarity to any frame, and its frames.
+_OTHER_SIMILARITY, _OTHER_FRAMES = 0.05, 10
 
 
 def gain_of_another_word(
@@ -37,7 +35,7 @@ def gain_of_another_word(
                 )
             )
         )
-    other = np.full((_OTHER_WORD[1], len(attempt)), _OTHER_WORD[0] - _USUAL, np.float32)
+    other = np.full((_OTHER_FRAMES, len(attempt)), _OTHER_SIMILARITY - _USUAL, np.float32)
     any_word = [
         (other, np.full(len(other), 0.5, np.float32)),
         *(take for own in tables for take in own),

@@ -10,7 +10,13 @@ from typing import Any
 import click
 
 import sklearn_tdsv
-from sklearn_tdsv.cli._options import audio_options, json_option, mic_option, model_argument
+from sklearn_tdsv.cli._options import (
+    audio_options,
+    json_option,
+    keep_audio_option,
+    mic_option,
+    model_argument,
+)
 from sklearn_tdsv.cli._output import show
 
 
@@ -98,9 +104,7 @@ def listen(
     help="With --mic: the words to record.",
 )
 @click.option("--replace", is_flag=True, help="Replace the words that NAME has.")
-@click.option(
-    "--keep-audio", is_flag=True, help="Keep the recordings in MODEL, for `tdsv upgrade`."
-)
+@keep_audio_option
 @json_option
 def enroll_words(
     model: Path,

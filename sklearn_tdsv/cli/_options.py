@@ -50,6 +50,9 @@ def audio_options(command: Any) -> Any:
 
 
 model_argument = click.argument("model", type=PATH)
+keep_audio_option = click.option(
+    "--keep-audio", is_flag=True, help="Keep the recordings in MODEL, for `tdsv upgrade`."
+)
 mic_option = click.option("--mic", is_flag=True, help="Record from the microphone.")
 
 PAPER_SYSTEMS = ("gmm-ubm", "ebd", "ebd-constrained", "mporas")

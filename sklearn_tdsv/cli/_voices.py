@@ -14,6 +14,7 @@ from sklearn_tdsv.cli._options import (
     RATE,
     audio_options,
     json_option,
+    keep_audio_option,
     make_verifier,
     mic_option,
     model_argument,
@@ -110,9 +111,7 @@ def train(
     help="The same person saying anything; may be repeated.",
 )
 @click.option("--replace", is_flag=True, help="Replace someone of that name.")
-@click.option(
-    "--keep-audio", is_flag=True, help="Keep the recordings in MODEL, for `tdsv upgrade`."
-)
+@keep_audio_option
 @json_option
 def enroll(
     model: Path,

@@ -193,7 +193,8 @@ class Deciding(VerifierState):
                     positions = np.arange(len(some)), np.zeros(len(some), int)
                     claims = make_claims(list(some.values()), heard, *positions, search_with=system)
                     found.append(evidence_for(system, claims)[0])
-                    names, spans = [*names, *some], [*spans, *claims.spans]
+                    names.extend(some)
+                    spans.extend(claims.spans)
         if not found:
             return None
         best, threshold = pick_one(evidence := join_rows(found), self.false_accept_rate)
