@@ -9,7 +9,7 @@ import argparse
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from itertools import cycle, islice
+from itertools import cycle, islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -133,6 +133,16 @@ def found_in_streams() -> None:
     print_table(header, map(row, FOLDERS))
 
 
+def transcripts(reader: Path) -> dict[Path, list[str]]:
+    """Return the words of each of a reader's recordings that hold ten or more."""
+    return {
+        path.with_name(f"{name}.flac"): words
+        for path in sorted(reader.rglob("*.trans.txt"))
+        for name, *words in map(str.split, path.read_text("utf-8").splitlines())
+        if len(words) >= 10
+    }
+
+
 def false_alarms() -> None:
     """Listen for one person at a time, each in another quarter of an hour of speech."""
     paths = sorted(options.librispeech.rglob("*.flac"))
@@ -147,15 +157,20 @@ def false_alarms() -> None:
                 n_alarms += len(list(VERIFIER.listen(speech, RATE, {"one": person})))
                 hours += sum(map(len, speech)) / RATE / 3600
             yield [f"`{folder}`", "Other people's", f"{hours:.1f}", f"{n_alarms:.0f}"]
-        # A reader's phrase is 1.5 s of their reading, and its one take.
         n_alarms = hours = 0
         for reader in sorted({path.parents[1] for path in paths}):
-            first, *rest = running_speech(sorted(reader.rglob("*.flac")))
-            person = VERIFIER.make_voiceprint(
-                [(first[RATE : 5 * RATE // 2], RATE)], check_takes=False
-            )
-            n_alarms += len(list(VERIFIER.listen(rest, RATE, {"one": person})))
-            hours += sum(map(len, rest)) / RATE / 3600
+            said = transcripts(reader)
+            for first in list(said)[:: len(said) // options.phrases + 1]:
+                # The take is 1.5 s of the first words of a recording. Where two of those words
+                # come again the reader may be saying the phrase, so that recording is left out.
+                pairs = set(pairwise(said[first][:10]))
+                others = [own for own in said if pairs.isdisjoint(pairwise(said[own]))]
+                take, *rest = running_speech([first, *others])
+                person = VERIFIER.make_voiceprint(
+                    [(take[RATE : 5 * RATE // 2], RATE)], check_takes=False
+                )
+                n_alarms += len(list(VERIFIER.listen(rest, RATE, {"one": person})))
+                hours += sum(map(len, rest)) / RATE / 3600
         yield ["1.5 s of reading", "The owner's", f"{hours:.1f}", str(n_alarms)]
 
     print_table(["Phrase", "Running speech", "Hours", "False alarms"], rows())
@@ -197,6 +212,7 @@ if __name__ == "__main__":
     parser.add_argument("librispeech", type=Path)
     parser.add_argument("--only", nargs="*", choices=sections, default=list(sections))
     parser.add_argument("--people", type=int, default=20, help="for each row of false alarms")
+    parser.add_argument("--phrases", type=int, default=6, help="of each reader's own")
     options = parser.parse_args()
     for section in options.only:
         rng = np.random.default_rng(0)

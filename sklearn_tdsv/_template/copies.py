@@ -1,44 +1,102 @@
-"""Recognise a recorded sound that two recordings share, where it is about as loud as the speech.
+"""Recognise a recorded sound that two recordings share.
 
-Such a sound would match by itself, and no correction of a score can tell it from the owner.
+Where it is about as loud as the speech it would match by itself, and no correction of a score can
+tell it from the owner. Played alone it is all found in the takes, where it was fainter, while
+their speech is not found in it.
 """
+
+from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
+from sklearn_tdsv._base.jit import kernel
 from sklearn_tdsv._template.matching import MEASURES, Template, Tests
 
-_BEST_COVERED, _MAY_BE_COPY = MEASURES.index("test_covered_best"), 0.33
+_BEST_COVERED, _MAY_BE_COPY = MEASURES.index("test_covered_best"), 0.25
 _LOUD = 0.75  # The weight of a frame 7 dB below the loudest.
 _ALIKE = 0.82  # A cosine that frames of two takes seldom reach, unless the voice is very steady.
 # A copied run of frames lies ten times nearer its match than the take's frames do on average.
 _RUN, _NEARER = 4, 0.1
+_CONTAINED = 0.82  # The test's distance to a take over the take's to it; an owner's is near 1.
+_RAISED = 0.15  # In weight: 4.5 dB.
 
 
-def shares_a_loud_sound(cosines: np.ndarray, weights: np.ndarray, take_weights: np.ndarray) -> bool:
-    """Tell from the cosines of their frames whether a test copies part of a take, but not all."""
-    if min(cosines.shape) < _RUN or not (cosines[weights > _LOUD] > _ALIKE).any():
-        return False
-    n_rows, n_columns = np.array(cosines.shape) - _RUN + 1
-    best_run = np.mean([cosines[n : n + n_rows, n : n + n_columns] for n in range(_RUN)], 0).max()
-    covered = cosines.max(axis=0)
-    usual = np.average(covered, weights=take_weights**4)
-    return bool(
-        1 - best_run < _NEARER * (1 - usual) and (covered[take_weights > _LOUD] < _ALIKE).any()
-    )
+class Overlap(NamedTuple):
+    """How a test and a take lie in each other.
+
+    `run` is the best mean cosine over a few frames in a row, and `rise` how much more they weigh in
+    the test. Of the loud frames, `test_best` is the best cosine that the test's find and
+    `take_worst` the worst that the take's find. `test_mean` and `take_mean` are their means.
+    """
+
+    run: float
+    rise: float
+    test_best: float
+    take_worst: float
+    test_mean: float
+    take_mean: float
+
+    @property
+    def shares_a_loud_sound(self) -> bool:
+        """Whether the test copies part of the take, but not all."""
+        is_copied = 1 - self.run < _NEARER * (1 - self.take_mean)
+        return is_copied and self.test_best > _ALIKE > self.take_worst
 
 
-def copies_a_part(
+@kernel
+def _overlap(cosines: np.ndarray, weights: np.ndarray, take_weights: np.ndarray) -> tuple:
+    run, row, column, test_best, test_mean, test_weight = -1.0, 0, 0, -1.0, 0.0, 1e-9
+    covered = np.full(len(take_weights), -1, np.float32)
+    for i in range(len(weights)):
+        nearest = np.float32(-1)
+        for j in range(len(covered)):
+            nearest, covered[j] = max(nearest, cosines[i, j]), max(covered[j], cosines[i, j])
+        test_best = max(test_best, nearest) if weights[i] > _LOUD else test_best
+        test_mean += nearest * weights[i] ** 4
+        test_weight += weights[i] ** 4
+        if i + _RUN <= len(weights):
+            for j in range(len(covered) - _RUN + 1):
+                mean = 0.0
+                for n in range(_RUN):
+                    mean += cosines[i + n, j + n] / _RUN
+                if mean > run:
+                    run, row, column = mean, i, j
+    rise, take_worst, take_mean, take_weight = 0.0, 1.0, 0.0, 1e-9
+    for n in range(_RUN if run > -1 else 0):
+        rise += (weights[row + n] - take_weights[column + n]) / _RUN
+    for j in range(len(covered)):
+        take_worst = min(take_worst, covered[j]) if take_weights[j] > _LOUD else take_worst
+        take_mean += covered[j] * take_weights[j] ** 4
+        take_weight += take_weights[j] ** 4
+    return run, rise, test_best, take_worst, test_mean / test_weight, take_mean / take_weight
+
+
+def overlap(
+    test: np.ndarray, weights: np.ndarray, take: np.ndarray, take_weights: np.ndarray
+) -> Overlap:
+    """Compare two runs of unit vectors."""
+    return Overlap(*_overlap(test @ take.T, weights, take_weights))
+
+
+def find_copies(
     model: Template, tests: Tests, chosen: np.ndarray, found: np.ndarray
-) -> np.ndarray:
-    """Apply `shares_a_loud_sound` to the tests whose `MEASURES` leave it possible."""
-    takes, out = model.takes, np.zeros(len(chosen), bool)
+) -> tuple[np.ndarray, np.ndarray]:
+    """Tell which tests share a loud sound with a take, and which hold only a part of the takes.
+
+    Only those whose `MEASURES` leave it possible are looked at.
+    """
+    takes, forward, (shares, is_part) = model.takes, tests.forward, np.zeros((2, len(chosen)), bool)
     for n in np.flatnonzero(found[:, _BEST_COVERED] > _MAY_BE_COPY):
-        frames, cuts = slice(*tests.spans[chosen[n]]), takes.offsets[1:-1]
-        tables = np.split(tests.forward.voice.vectors[frames] @ takes.voice.vectors.T, cuts, axis=1)
-        pairs = list(zip(tables, np.split(takes.weights, cuts), strict=True))
+        frames = slice(*tests.spans[chosen[n]])
+        test = forward.voice.vectors[frames], forward.weights[frames]
+        each = [
+            overlap(*test, takes.voice.vectors[own], takes.weights[own])
+            for own in map(slice, takes.offsets[:-1], takes.offsets[1:])
+        ]
         # A whole take played again is the owner's phrase, whatever else it holds.
-        is_whole = any((table.max(axis=0)[own > _LOUD] > _ALIKE).all() for table, own in pairs)
-        out[n] = not is_whole and any(
-            shares_a_loud_sound(table, tests.forward.weights[frames], own) for table, own in pairs
-        )
-    return out
+        if all(own.take_worst <= _ALIKE for own in each):
+            shares[n], likest = any(own.shares_a_loud_sound for own in each), max(each)
+            ratio = median((1.01 - own.test_mean) / (1.01 - own.take_mean) for own in each)
+            is_part[n] = ratio < _CONTAINED or (likest.run > _ALIKE and likest.rise > _RAISED)
+    return shares, is_part

@@ -19,6 +19,7 @@ _COLUMNS = [MEASURES.index(name) for name in ("takes_brevity", "completeness", "
 _SEVERAL_WORDS, _ONE_WORD = 0.18, 0.24  # The brevity of about 0.9 s of speech, and of 0.5 s.
 _SHORTEST = -0.5  # The log of a ratio of lengths.
 _ONE_WORD_SLOPE, _CUT_OFF_SLOPE = 0.25, 35
+_PART_MARGIN = 10  # In log-odds.
 
 
 def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:
@@ -39,11 +40,12 @@ def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndar
     return loss + np.interp(expit(odds), _SHARING, (0, 1)) * (if_shared - loss)
 
 
-def words(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:
+def words(networks: Mapping[str, Network], measures: np.ndarray, is_part: np.ndarray) -> np.ndarray:
     """Return the evidence that each attempt holds all the words, in order.
 
     The voice evidence stops most wrong phrases of a single word by itself. So for those, what
-    this falls short of the bar for a rate of 1% counts for less.
+    this falls short of the bar for a rate of 1% counts for less. An attempt that
+    `is_part` of the takes and no more lies well below any bar, whatever its length.
     """
     odds, bar = predict(networks["words"], measures)[0], networks["words"]["quantiles"][1]
     brevity, completeness, ratio = measures[:, _COLUMNS].T
@@ -54,4 +56,5 @@ def words(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:
         odds,
     )
     slope = np.interp(brevity, (_SEVERAL_WORDS, _ONE_WORD), (1, _ONE_WORD_SLOPE))
-    return np.maximum(odds, bar + slope * (odds - bar))
+    odds = np.maximum(odds, bar + slope * (odds - bar))
+    return np.where(is_part, np.minimum(odds, bar - _PART_MARGIN), odds)

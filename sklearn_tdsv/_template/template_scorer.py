@@ -16,7 +16,7 @@ from sklearn_tdsv._base.threads import map_items, map_pieces
 from sklearn_tdsv._base.utterance import Utterance, check_front_end
 from sklearn_tdsv._base.validation import check_stored_array
 from sklearn_tdsv._template import evidence, matching
-from sklearn_tdsv._template.copies import copies_a_part
+from sklearn_tdsv._template.copies import find_copies
 from sklearn_tdsv._template.matching import MAX_FRAMES, NO_MATCH, Template
 from sklearn_tdsv._template.network import Network, check_network, shipped_networks
 from sklearn_tdsv._template.spaces import EmbeddedUtterance, check_embedded
@@ -51,13 +51,13 @@ def _compare_task(
     networks: dict[str, Network], tests: matching.Tests, task: list[tuple[Template, np.ndarray]]
 ) -> np.ndarray:
     each = [matching.compare(model, tests, chosen) for model, chosen in task]
-    is_copy = [
-        copies_a_part(model, tests, chosen, own)
+    copies = [
+        find_copies(model, tests, chosen, own)
         for (model, chosen), own in zip(task, each, strict=True)
     ]
-    found = np.concatenate(each)
-    correction = np.where(np.concatenate(is_copy), -1, evidence.correction(networks, found))
-    more = correction, evidence.words(networks, found)
+    found, (shares, is_part) = np.concatenate(each), np.hstack(copies)
+    correction = np.where(shares, -1, evidence.correction(networks, found))
+    more = correction, evidence.words(networks, found, is_part)
     return np.column_stack([found[:, : len(matching.PARTS)], *more])
 
 

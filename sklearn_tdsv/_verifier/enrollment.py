@@ -9,7 +9,7 @@ import numpy as np
 from sklearn_tdsv._base.recording import Recording, is_audio
 from sklearn_tdsv._base.utterance import Utterance, are_copies, thinned
 from sklearn_tdsv._scores.engine import Speech
-from sklearn_tdsv._template.copies import shares_a_loud_sound
+from sklearn_tdsv._template.copies import overlap
 from sklearn_tdsv._template.matching import warping_path
 from sklearn_tdsv._template.spaces import unit_rows
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
@@ -25,7 +25,7 @@ from sklearn_tdsv._verifier.hearing import (
     is_too_long,
 )
 from sklearn_tdsv._verifier.names import canonical_word
-from sklearn_tdsv._verifier.system import System
+from sklearn_tdsv._verifier.system import System, brevity
 from sklearn_tdsv._verifier.take_checks import find_problems, is_same_recording, listen, too_noisy
 from sklearn_tdsv._verifier.voiceprint import (
     Entry,
@@ -138,7 +138,7 @@ def _disagreement(system: System, takes: list[Speech], n_earlier: int) -> np.nda
 def _share_a_sound(first: Utterance, second: Utterance) -> bool:
     if "voice_commonness" not in first.columns or first.weights is None or second.weights is None:
         return False
-    return shares_a_loud_sound(first.frames @ second.frames.T, first.weights, second.weights)
+    return overlap(first.frames, first.weights, second.frames, second.weights).shares_a_loud_sound
 
 
 def _is_copy(first: Speech, second: Speech) -> bool:
@@ -156,11 +156,13 @@ def _entries(system: System, heard: Sequence[Heard], keep_audio: bool) -> list[E
     free_seconds = sum(own.seconds for own in heard if own.recording.free_speech)
     stride = max(1, math.ceil(free_seconds / MAX_PHRASE_SECONDS))
     entries = []
-    for recording, speech, *_ in heard:
-        kept = system.engine.keep_for_enrollment(speech)
-        if recording.free_speech:
+    for one in heard:
+        kept = system.engine.keep_for_enrollment(one.speech)
+        if one.recording.free_speech:
             kept = tuple(thinned(own, stride) for own in kept)
-        entries.append(make_entry(kept, recording if keep_audio else None))
+        entries.append(make_entry(kept, one.recording if keep_audio else None))
+        if not one.recording.free_speech and brevity(kept[0]) > 0:
+            entries[-1]["speech_odds"] = max(listen([one])[0].speech_odds, 0.0)
     return entries
 
 

@@ -28,7 +28,7 @@ _HIGHEST_KEPT_RATE = 48_000
 
 # A stored recording: {"free_speech": bool, "utterances": [...], "audio": {...} or None}. It
 # may be marked "added" by `add_takes`, or "unchecked" if it comes from a file of format 1. A take
-# of a word for prompts has that "word".
+# of a word for prompts has that "word", and a short take has its "speech_odds".
 Entry = dict[str, Any]
 
 
@@ -208,6 +208,13 @@ def growth(voiceprint: Voiceprint) -> float:
 def may_be_noise(voiceprint: Voiceprint) -> bool:
     """Tell whether it comes from a release that enrolled any sound as speech."""
     return any(own.get("unchecked") for own in voiceprint._entries)
+
+
+def least_speech_odds(voiceprint: Voiceprint) -> float:
+    """Return the log-odds of speech of the take that sounds least like it; 0 if one lacks them."""
+    return min(
+        (own.get("speech_odds", 0) for own in voiceprint._entries if is_take(own)), default=0
+    )
 
 
 def entries_of(voiceprint: Voiceprint) -> list[Entry]:
