@@ -20,22 +20,15 @@ from common import corpus, print_table
 from robustness import RATE, VERIFIER, samples_of
 
 import sklearn_tdsv as tdsv
+from sklearn_tdsv.datasets._channels import trimmed
+from sklearn_tdsv.datasets._recipes import DIGITS as NAMES
 
-from degradation import envelope  # isort: skip
-
-NAMES = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 DIGITS = list("0123456789")
 N_PROMPTS = 600
 rng = np.random.default_rng(0)
 
 Words = dict[str, dict[str, list[Path]]]  # By speaker and digit: three takes, then the attempts.
 Strings = dict[str, list[tuple[np.ndarray, list[str]]]]  # By speaker: recordings and their digits.
-
-
-def trimmed(path: Path) -> np.ndarray:
-    power = envelope(samples := samples_of(path), RATE)
-    first, *_, last = np.flatnonzero(power > power.max() / 1600)
-    return samples[max(first - 160, 0) : last + 160]
 
 
 def draw() -> list[str]:
@@ -53,7 +46,10 @@ def joined(name: str, words: Words) -> list[str]:
 
     def passes(claimed: str, who: str, prompt: list[str], said: list[str]) -> bool:
         parts = (
-            np.pad(trimmed(rng.choice(words[who][own][3:])), (0, rng.integers(800))) for own in said
+            np.pad(
+                trimmed(samples_of(rng.choice(words[who][own][3:])), RATE), (0, rng.integers(800))
+            )
+            for own in said
         )
         return bool(
             VERIFIER.verify(

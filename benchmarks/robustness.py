@@ -24,9 +24,10 @@ from scipy import signal
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv._verifier import voiceprint
+from sklearn_tdsv.datasets._channels import Effect, level, mix, room
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
-from degradation import N_TRAINING_TRACKS, Effect, level, mix, room
+from degradation import N_TRAINING_TRACKS
 
 RATE = 8000
 FOLDERS = ("phone", "commands", "fsdd/three", "sentences", "pins/english", "pins/arabic")

@@ -20,8 +20,7 @@ from robustness import FOLDERS, RATE, VERIFIER, accepted, enrolled, samples_of, 
 from threadpoolctl import threadpool_limits
 
 import sklearn_tdsv as tdsv
-
-from degradation import envelope, level  # isort: skip
+from sklearn_tdsv.datasets._channels import envelope, level
 
 rng = np.random.default_rng(0)
 

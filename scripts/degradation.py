@@ -1,6 +1,5 @@
 """Random channels, rooms and noises, for training on what happens outside a quiet room."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,8 +8,8 @@ import soxr
 from scipy import signal
 
 from sklearn_tdsv import read_audio
+from sklearn_tdsv.datasets._channels import Effect, level, mix, room
 
-Effect = Callable[[np.ndarray], np.ndarray]
 _NOISE_SECONDS = 16
 N_TRAINING_TRACKS = 3  # The others test.
 
@@ -22,17 +21,6 @@ class Sounds(NamedTuple):
     talk: np.ndarray
     music: np.ndarray
     noises: list[np.ndarray]
-
-
-def envelope(samples: np.ndarray, rate: int) -> np.ndarray:
-    """Return the power over 20 ms."""
-    return signal.oaconvolve(samples**2, np.full(rate // 50, 50 / rate), "same")
-
-
-def level(samples: np.ndarray, rate: int) -> float:
-    """Return the mean power of all but the pauses."""
-    power = envelope(samples, rate)
-    return float(power[power >= power.max() / 100].mean())
 
 
 def training_noises(sources: Path, corpora: Path) -> list[Path]:
@@ -72,23 +60,6 @@ def random_noise(sounds: Sounds, rng: np.random.Generator) -> np.ndarray:
             return np.resize(clip, length) + rng.normal(0, 1e-5, length)
         case kind:
             return cut(getattr(sounds, kind))
-
-
-def mix(samples: np.ndarray, noise: np.ndarray, rate: int, snr: float) -> np.ndarray:
-    """Add the start of a noise, `snr` dB below the speech."""
-    noise = np.resize(noise, len(samples))
-    return samples + noise * np.sqrt(
-        level(samples, rate) / (np.mean(noise**2) + 1e-12) / 10 ** (snr / 10)
-    )
-
-
-def room(rate: int, rt60: float, direct_db: float, rng: np.random.Generator) -> Effect:
-    """Make a room whose direct sound lies `direct_db` above its reverberation."""
-    seconds = np.arange(int(rt60 * rate)) / rate
-    response = rng.normal(size=len(seconds)) * 10 ** (-3 * seconds / rt60) * (seconds > 0.0025)
-    response *= 10 ** (-direct_db / 20) / np.linalg.norm(response)
-    response[0] = 1
-    return lambda samples: signal.fftconvolve(samples, response)[: len(samples) + rate // 5]
 
 
 def other_session(samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.ndarray:

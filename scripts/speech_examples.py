@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import soxr
-from degradation import Sounds, load_sounds, other_session, random_place, room
+from degradation import Sounds, load_sounds, other_session, random_place
 from scipy import signal
 
 from sklearn_tdsv import datasets, read_audio
 from sklearn_tdsv._verifier.take_checks import ANALYSER
+from sklearn_tdsv.datasets._channels import room
 
 RATE = ANALYSER.rate
 _FRAMES_EACH = 25

@@ -18,9 +18,7 @@ from typing import NamedTuple
 
 import numpy as np
 from degradation import (
-    Effect,
     Sounds,
-    envelope,
     load_sounds,
     other_session,
     random_place,
@@ -41,6 +39,7 @@ from sklearn_tdsv._base.container import to_container
 from sklearn_tdsv._template import matching, network
 from sklearn_tdsv._template.template_scorer import mixed
 from sklearn_tdsv._verifier.calibration import fit_quantiles
+from sklearn_tdsv.datasets._channels import Effect, trimmed
 
 CORPORA = Path(os.environ["TDSV_CORPORA"])
 TARGET = Path(network.__file__).with_name("networks.bin")
@@ -122,12 +121,7 @@ def say(takes: Sequence[np.ndarray], rate: int, rng: np.random.Generator) -> np.
     """Join words into a phrase."""
     if len(takes) == 1:
         return takes[0]
-    parts = []
-    for take in takes:
-        power = envelope(take, rate)
-        first, *_, last = np.flatnonzero(power > power.max() / 1600)
-        pause = (0, rng.integers(rate // 11))
-        parts.append(np.pad(take[max(first - rate // 50, 0) : last + rate // 50], pause))
+    parts = [np.pad(trimmed(own, rate), (0, rng.integers(rate // 11))) for own in takes]
     return np.pad(np.concatenate(parts), rate // 8)
 
 

@@ -273,6 +273,37 @@ def protocol(
 
 
 @click.command()
+@click.argument("names", nargs=-1, required=True)
+@click.option(
+    "--to",
+    "folder",
+    type=PATH,
+    envvar="TDSV_CORPORA",
+    help="The folder of corpora.  [default: $TDSV_CORPORA, or tdsv in scikit-learn's data home]",
+)
+@click.option(
+    "--source",
+    metavar="PATH|URL",
+    help="In place of GitHub: a clone, a folder of clones, or a repository's ZIP archive.",
+)
+@json_option
+def fetch(names: tuple[str, ...], folder: Path | None, source: str | None, as_json: bool) -> None:
+    """Build corpora from their public sources, and print their licences and folders.
+
+    The protocols are phone, commands, sentences, fsdd, phrases, pins/english and pins/arabic.
+    "all" adds the other speech and sounds that the benchmarks and the training scripts read.
+    """
+    from sklearn_tdsv.datasets._corpora import CORPORA, credit_of, fetch_corpus
+
+    credits = {name: credit_of(name) for name in (CORPORA if names == ("all",) else names)}
+    found = {
+        name: {"folder": str(fetch_corpus(name, folder, source=source)), "credit": credit}
+        for name, credit in credits.items()
+    }
+    show(as_json, found, "\n".join(own["folder"] for own in found.values()))
+
+
+@click.command()
 @click.pass_context
 def demo(context: click.Context) -> None:
     """Evaluate every system on synthetic voices, from audio files to error rates."""
@@ -287,4 +318,4 @@ def demo(context: click.Context) -> None:
             context.invoke(evaluate, folder=Path(folder), system=system, settings={})
 
 
-COMMANDS = [evaluate, metrics, protocol, demo]
+COMMANDS = [evaluate, metrics, protocol, fetch, demo]

@@ -2,7 +2,7 @@
 
 from sklearn_tdsv.datasets._boundaries import read_ctm, read_textgrid
 from sklearn_tdsv.datasets._building import load_folder, make_protocol
-from sklearn_tdsv.datasets._fsdd import fetch_fsdd
+from sklearn_tdsv.datasets._corpora import fetch_corpus, fetch_fsdd
 from sklearn_tdsv.datasets._kaldi import load_kaldi
 from sklearn_tdsv.datasets._lists import (
     TrialList,
@@ -18,6 +18,7 @@ from sklearn_tdsv.datasets._synthetic import make_passphrases
 __all__ = [
     "Protocol",
     "TrialList",
+    "fetch_corpus",
     "fetch_fsdd",
     "import_protocol",
     "load_folder",
