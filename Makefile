@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs clean
+CORPORA ?= results/corpora
+
+.PHONY: demo test lint docs reproduce clean
 
 demo: .venv/has-core
 	$(BIN)/tdsv demo
@@ -17,8 +19,19 @@ lint: .venv/has-dev
 docs: .venv/has-dev
 	$(BIN)/sphinx-build -W --keep-going -q docs build/html
 
+# From nothing to the tables of docs/accuracy.md. SOURCE may name a folder of clones.
+reproduce: .venv/has-bench
+	mkdir -p results
+	$(BIN)/tdsv fetch phone commands sentences fsdd phrases pins/english pins/arabic an4 \
+		--to $(CORPORA) $(if $(SOURCE),--source $(SOURCE))
+	TDSV_CORPORA=$(CORPORA) $(BIN)/python benchmarks/accuracy.py > results/accuracy.md
+	$(BIN)/python examples/mporas_tables.py $(CORPORA)/phone $(CORPORA)/an4 > results/mporas.md
+	$(BIN)/python examples/larcher_figures.py $(CORPORA)/phrases/a > results/larcher.txt
+	mv larcher_figures.png mporas_fusion.png results
+	cat results/*.md results/*.txt
+
 clean:
-	rm -rf .venv build dist docs/generated *.egg-info
+	rm -rf .venv build dist docs/generated docs/gallery *.egg-info
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -22,6 +22,7 @@ import sklearn_tdsv as tdsv
 from sklearn_tdsv import metrics
 from sklearn_tdsv._template import matching, projection, trajectories
 from sklearn_tdsv.evaluation import evaluate
+from sklearn_tdsv.metrics._bootstrap import draw_measures
 
 KINDS = baseline.KINDS
 CORPORA = {"phrases": ("phrases/a", "phrases/b"), "phone": ("phone",), "commands": ("commands",)}
@@ -34,10 +35,27 @@ def protocol(folder: str) -> tdsv.datasets.Protocol:
     return tdsv.datasets.load_protocol(corpus(folder))
 
 
+def takes_only(folder: str) -> tdsv.datasets.Protocol:
+    """Leave out the free speech, for systems that do not use it."""
+    own = protocol(folder)
+    models = {
+        name: [one for one in speech if not one.free_speech] for name, speech in own.models.items()
+    }
+    return replace(own, models=models)
+
+
 @cache
 def run(folder: str, system: str = "default", **options: object) -> tdsv.evaluation.Evaluation:
     if system == "pretrained":
         return evaluate(protocol(folder), verifier=tdsv.PassphraseVerifier.pretrained())
+    if system == "large":
+        return evaluate(takes_only(folder), tdsv.PassphraseVerifier.pretrained(size="large"))
+    if system == "CAM++":  # The cosine to the mean embedding of the takes.
+        engine = make_pipeline(FrozenEstimator(tdsv.SpeakerEmbeddings().fit()), tdsv.CosineScorer())
+        return evaluate(takes_only(folder), engine)
+    if system == "i-vector":
+        steps = tdsv.CepstralFeatures(), tdsv.UBMTransformer(64), tdsv.IVectorTransformer()
+        return evaluate(protocol(folder), make_pipeline(*steps, tdsv.PLDAScorer()))
     return evaluate(protocol(folder), system, **options)
 
 
@@ -65,17 +83,15 @@ def eers(folder: str, scores: np.ndarray, rows: np.ndarray | slice = slice(None)
 
 
 def resampled_eers(folder: str, scores: np.ndarray, among: np.ndarray, seed: int) -> np.ndarray:
-    """Draw the speakers with replacement; a trial counts once for each pairing of its two."""
-    own, rng = protocol(folder), np.random.default_rng(seed)
-    names, speakers = np.unique(
-        [[own.model_speakers[name] for name in own.claims], own.test_speakers], return_inverse=True
-    )
-    claimed, real = speakers.reshape(2, -1)
-    draws = []
-    for counts in rng.multinomial(len(names), np.full(len(names), 1 / len(names)), 300):
-        copies = counts[claimed] * np.where(claimed == real, 1, counts[real]) * among
-        draws.append(eers(folder, scores, np.repeat(np.arange(len(scores)), copies)))
-    return np.array(draws)
+    own = protocol(folder)
+    each = (among & np.isin(own.kinds, ["target", kind]) for kind in KINDS)
+    draws = [
+        draw_measures(
+            own.kinds[rows] == "target", [scores[rows]], own.speakers[rows], metrics.eer, 300, seed
+        )
+        for rows in each
+    ]
+    return 100 * np.hstack([one[:290] for one in draws])  # A few may have lacked a kind.
 
 
 def with_intervals(
@@ -108,6 +124,7 @@ def systems() -> None:
                 "baseline",
                 *with_intervals({own: baseline.score(corpus(own)) for own in folders}),
             ]
+            yield ["", "CAM++", *with_intervals({own: run(own, "CAM++").scores for own in folders})]
             yield ["", "**default**", *with_intervals({own: run(own).scores for own in folders})]
             bare = {
                 own: run(own).model.combine(run(own).model.name_parts(run(own).parts))
@@ -126,14 +143,32 @@ def systems() -> None:
             "**default**",
             *with_intervals({own: evaluate(unseen[own][0]).scores for own in unseen}, among),
         ]
-        for folder in ("phone", "fsdd/one", "fsdd/three"):
-            yield [
-                f"`{folder}`",
-                "pretrained",
-                *with_intervals({folder: run(folder, "pretrained").scores}),
-            ]
+        for folder in ("phone", "fsdd/one", "fsdd/three", "sentences"):
+            for name, system in ((f"`{folder}`", "pretrained"), ("", "CAM++"))[
+                : 1 + (folder != "phone")
+            ]:
+                yield [name, system, *with_intervals({folder: run(folder, system).scores})]
 
     print_table(["Corpus", "System", *KINDS], rows())
+
+
+def families() -> None:
+    """Set the field's usual systems beside the two verifiers."""
+    names = {
+        "gmm-ubm": "GMM-UBM",
+        "ebd": "EBD",
+        "hilam": "HiLAM",
+        "i-vector": "i-vector with PLDA",
+        "CAM++": "CAM++",
+        "default": "The default verifier",
+        "large": "The large verifier, pretrained",
+    }
+    folders = ("phrases/a", "phone", "commands")
+    rows = (
+        [name, *(triple(eers(own, run(own, system).scores)) for own in folders)]
+        for system, name in names.items()
+    )
+    print_table(["Family", *(f"`{own}`" for own in folders)], rows)
 
 
 def thresholds() -> None:
@@ -405,6 +440,7 @@ if __name__ == "__main__":
         section.__name__: section
         for section in (
             systems,
+            families,
             thresholds,
             engines,
             halves,

@@ -14,6 +14,14 @@ def corpus(name: str) -> Path:
     return Path(os.environ["TDSV_CORPORA"], name)
 
 
+def load_verifier(model: str) -> object:
+    """Load a model file, or the pretrained verifier of a size."""
+    from sklearn_tdsv import PassphraseVerifier
+
+    is_file = model.endswith(".tdsv")
+    return PassphraseVerifier.load(model) if is_file else PassphraseVerifier.pretrained(size=model)
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print a Markdown table, a row as soon as it is ready."""
     print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")

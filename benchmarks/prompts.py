@@ -2,7 +2,7 @@
 
     python benchmarks/prompts.py [--arabic FOLDER] [--hyke FOLDER] [--speechocean FOLDER]
 
-Each folder is a clone of the corpus that docs/prompts.md names. Hyke has no transcripts, so
+Each folder is the one that `tdsv fetch` builds under that name. Hyke has no transcripts, so
 Whisper writes them, which needs `transformers` and PyTorch.
 """
 
@@ -15,16 +15,16 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import robustness
 import soxr
-from common import corpus, print_table
-from robustness import RATE, VERIFIER, samples_of
+from common import corpus, load_verifier, print_table
+from robustness import RATE, samples_of
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv.datasets._channels import trimmed
 from sklearn_tdsv.datasets._recipes import DIGITS as NAMES
 
 DIGITS = list("0123456789")
-N_PROMPTS = 600
 rng = np.random.default_rng(0)
 
 Words = dict[str, dict[str, list[Path]]]  # By speaker and digit: three takes, then the attempts.
@@ -58,7 +58,7 @@ def joined(name: str, words: Words) -> list[str]:
         )
 
     found = []
-    for n in range(N_PROMPTS):
+    for n in range(options.prompts):
         who, prompt, at = list(words)[n % len(words)], draw(), rng.integers(5)
         other = rng.choice([own for own in DIGITS if own != prompt[at]])
         attempts = [
@@ -179,7 +179,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     for option in ("--arabic", "--hyke", "--speechocean"):
         parser.add_argument(option, type=Path)
+    parser.add_argument("--model", default="default", help="a pretrained size, or a model file")
+    parser.add_argument("--prompts", type=int, default=600, help="for each row of joined digits")
     options = parser.parse_args()
+    VERIFIER = robustness.VERIFIER = load_verifier(options.model)
     rows = [joined("FSDD", fsdd())] + (
         [joined("Arabic", arabic(options.arabic))] if options.arabic else []
     )

@@ -1,8 +1,9 @@
 """Print the tables of docs/robustness.md: the pretrained verifier outside a quiet room.
 
-    python benchmarks/robustness.py [--only SECTION ...] [--music FOLDER]
+    python benchmarks/robustness.py [--only SECTION ...] [--model SIZE_OR_FILE]
 
-No noise, room or music used here was trained on.
+No noise, room or music used here was trained on. The music is Debian's asterisk-moh-opsound-wav, or
+what TDSV_MUSIC names.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import numpy as np
 import soxr
 from accuracy import protocol
 from baseline import read_rows
-from common import corpus, print_table
+from common import corpus, load_verifier, print_table
 from scipy import signal
 
 import sklearn_tdsv as tdsv
@@ -27,7 +28,7 @@ from sklearn_tdsv._verifier import voiceprint
 from sklearn_tdsv.datasets._channels import Effect, level, mix, room
 
 sys.path.append(str(Path(__file__).parents[1] / "scripts"))
-from degradation import N_TRAINING_TRACKS
+from degradation import MUSIC, N_TRAINING_TRACKS
 
 RATE = 8000
 FOLDERS = ("phone", "commands", "fsdd/three", "sentences", "pins/english", "pins/arabic")
@@ -56,7 +57,7 @@ def sound(name: str) -> np.ndarray:
             return signal.sosfilt(signal.butter(2, 60, "high", fs=RATE, output="sos"), rumble)
         case "ticking":
             return end_to_end(sorted(corpus("sounds/noises").glob("clock*")))
-    return end_to_end(sorted(options.music.glob("*.wav"))[N_TRAINING_TRACKS:])
+    return end_to_end(sorted(MUSIC.glob("*.wav"))[N_TRAINING_TRACKS:])
 
 
 def stretch(name: str, seconds: float = 8) -> np.ndarray:
@@ -471,13 +472,10 @@ if __name__ == "__main__":
     }
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--only", nargs="*", choices=sections, default=list(sections))
-    parser.add_argument(
-        "--music",
-        type=Path,
-        default=Path("/usr/share/asterisk/moh"),
-        help="the tracks of Debian's asterisk-moh-opsound-wav",
-    )
+    parser.add_argument("--model", default="default", help="a pretrained size, or a model file")
+    parser.add_argument("--folders", nargs="+", default=FOLDERS, help="the protocols to run")
     options = parser.parse_args()
+    VERIFIER, FOLDERS = load_verifier(options.model), options.folders
     for section in options.only:
         rng = np.random.default_rng(0)
         sections[section]()

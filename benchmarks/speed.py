@@ -2,7 +2,8 @@
 
     python benchmarks/speed.py [--threads 1 2] [--only WORD ...]
 
-Needs the `bench` extra. The row for `verify` also needs Resemblyzer.
+Needs the `bench` extra. Some rows also need Resemblyzer, bob.learn.em or SpeechBrain, and are
+skipped without them. Both sides of a row are warmed up alike, and run equally often.
 """
 
 import argparse
@@ -16,7 +17,7 @@ import time
 import tracemalloc
 import warnings
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -24,6 +25,7 @@ import baseline
 import librosa
 import numpy as np
 import python_speech_features
+import sherpa_onnx
 import soundfile
 from common import corpus, machine, print_table
 from hmmlearn import _hmmc
@@ -38,7 +40,13 @@ from threadpoolctl import threadpool_limits
 import sklearn_tdsv as tdsv
 from sklearn_tdsv._gmm import em, hmm
 
-Row = tuple[str, str, float, float, float]  # Work, peer, its seconds, our seconds, target ratio.
+Row = tuple[str, str, str, float, float]  # Work, what is equal, peer, its seconds, our seconds.
+
+
+def has(module: str) -> bool:
+    if not find_spec(module):
+        print(f"Skipped: {module} is not installed.", file=sys.stderr)
+    return bool(find_spec(module))
 
 
 def race(
@@ -116,21 +124,38 @@ def em_iteration() -> Iterator[Row]:
     ours()
     extra = tracemalloc.get_traced_memory()[1] / 1e6
     tracemalloc.stop()
-    yield f"EM iteration, 200,000 frames ({extra:.0f} MB extra)", "`GaussianMixture`", *times, 5
+    yield (
+        f"EM iteration, 200,000 frames ({extra:.0f} MB extra)",
+        "Work",
+        "`GaussianMixture`",
+        *times,
+    )
 
 
 def ubm_fit() -> Iterator[Row]:
+    """Time the peer to the held-out likelihood of our defaults, and ours to that of the peer's."""
     frames, held_out = speech()
-    peer = GaussianMixture(256, covariance_type="diag", random_state=0)
-    times, results = race(
-        lambda: peer.fit(frames), lambda: tdsv.UBMTransformer().fit(frames), seconds=0, warm=False
-    )
-    theirs, ours = (mixture.score(held_out) for mixture in results)
+
+    def timed(mixture: object) -> tuple[float, float]:
+        start = time.perf_counter()
+        mixture.fit(frames)
+        return time.perf_counter() - start, mixture.score(held_out)
+
+    ubms()  # It compiles our kernels, and the peer has none to compile.
+    settings = {"covariance_type": "diag", "random_state": 0}
+    peer_seconds, peer_reached = timed(peer := GaussianMixture(256, **settings))
+    for tol in (2e-3, 1e-3, 5e-4, 2e-4, 1e-4, 5e-5):
+        seconds, reached = timed(tdsv.UBMTransformer(max_iter=1000, tol=tol))
+        if reached >= peer_reached:
+            break
+    equal = "Quality" if reached >= peer_reached else "Nothing"
+    work = f"UBM fit to a held-out log-likelihood of {reached:.3f}, with `tol={tol:g}`"
     yield (
-        f"UBM fit (held-out log-likelihood {ours:.3f}, peer {theirs:.3f})",
-        "`GaussianMixture.fit`",
-        *times,
-        8,
+        work,
+        equal,
+        f"`GaussianMixture.fit`: {peer_reached:.3f} in {peer.n_iter_} passes",
+        peer_seconds,
+        seconds,
     )
 
 
@@ -141,33 +166,83 @@ def enrollment() -> Iterator[Row]:
         lambda: baseline.adapt(peer, frames), lambda: model.enroll([frames], ["a"])
     )
     np.testing.assert_allclose(results[0].means_, model.means_[0], atol=1e-3)
-    yield "Enroll from 1,500 frames", "`predict_proba`, MAP update", *times, 3
+    yield "Enroll from 1,500 frames", "Work", "`predict_proba`, MAP update", *times
 
 
 def scoring() -> Iterator[Row]:
     (training, held_out), (ubm, peer) = speech(), ubms()
-    takes, test = list(training[:100_000].reshape(100, 1000, -1)), held_out[:300]
+    takes, tests = list(training[:100_000].reshape(100, 1000, -1)), np.split(held_out[:3000], 10)
     peers = [baseline.adapt(peer, take) for take in takes]
-    gmm, schmm = (
-        kind(ubm=ubm).fit(takes, np.arange(100))
-        for kind in (tdsv.MAPSpeakerModel, tdsv.SCHMMPassphraseScorer)
+    models = (
+        tdsv.MAPSpeakerModel(ubm, n_top=None),
+        tdsv.MAPSpeakerModel(ubm),
+        tdsv.SCHMMPassphraseScorer(ubm=ubm),
     )
-    times, results = race(
-        lambda: np.array([model.score_samples(test).mean() for model in peers]) - peer.score(test),
-        lambda: gmm.transform([test])[0],
-        lambda: schmm.transform([test])[0],
+
+    def theirs() -> np.ndarray:
+        by_frame = [own.score_samples(held_out[:3000]) for own in (*peers, peer)]
+        *means, background = np.reshape(by_frame, (101, 10, -1)).mean(axis=2)
+        return (means - background).T
+
+    ours = [partial(own.fit(takes, np.arange(100)).transform, tests) for own in models]
+    times, results = race(theirs, *ours)
+    np.testing.assert_allclose(results[0], results[1], atol=1e-3)
+    np.testing.assert_allclose(results[0], results[2], atol=0.1)
+    rows = {
+        "Ten utterances against 100 GMMs, exactly": "Work",
+        "The same on the six best components, the default": "Quality: scores within 0.1",
+        "The same with the 20-state SCHMM on top": "Nothing: the peer has no HMM",
+    }
+    for (work, equal), seconds in zip(rows.items(), times[1:], strict=True):
+        yield work, equal, "`score_samples` for each", times[0], seconds
+
+
+def ivectors() -> Iterator[Row]:
+    if not has("bob"):
+        return
+    from bob.learn.em import GMMMachine, IVectorMachine
+
+    utterances = np.split(speech()[0][:100_000], 500)
+    ubm = FrozenEstimator(tdsv.UBMTransformer(64).fit(utterances))
+    machine = GMMMachine(64)
+    machine.means, machine.variances, machine.weights = ubm.means_, ubm.covariances_, ubm.weights_
+    peer = IVectorMachine(machine, 50, max_iterations=2, update_sigma=False)
+    times, _ = race(
+        lambda: peer.fit(machine.transform(utterances)),
+        lambda: tdsv.IVectorTransformer(50, ubm, n_iter=2).fit(utterances),
+        seconds=0,
     )
-    np.testing.assert_allclose(results[0], results[1], atol=0.05)  # Ours scores the top components.
-    yield "300 frames against 100 GMMs", "`score_samples` for each", times[0], times[1], 40
     yield (
-        "The same with the 20-state SCHMM on top",
-        "`score_samples` for each",
-        times[0],
-        times[2],
-        20,
+        "I-vectors of 50: two EM steps on 500 utterances, 64 components",
+        "Work",
+        "bob.learn.em",
+        *times,
     )
-    times, _ = race(lambda: gmm.score_trials([test], [0]), lambda: schmm.score_trials([test], [0]))
-    yield "One trial with the SCHMM", "our own GMM-UBM", *times, 1 / 1.15
+
+
+def plda() -> Iterator[Row]:
+    if not has("speechbrain"):
+        return
+    from speechbrain.processing.PLDA_LDA import Ndx, StatObject_SB, fast_PLDA_scoring
+
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(1000, 192)).repeat(4, axis=0) + rng.normal(size=(4000, 192))
+    scorer = tdsv.PLDAScorer(normalize_length=False).fit_background(table, np.arange(4000) // 4)
+    takes, tests, ids = table[::4], table[1::4], np.arange(1000).astype(str).astype(object)
+    trials, factors = Ndx(models=ids, testsegs=ids), np.linalg.cholesky(scorer.between_)
+
+    def peer() -> np.ndarray:
+        sides = (
+            StatObject_SB(ids, ids, ids, ids, np.ones((1000, 1)), own) for own in (takes, tests)
+        )
+        found = fast_PLDA_scoring(
+            *sides, trials, scorer.mean_, factors, scorer.within_, check_missing=False
+        )
+        return found.scoremat.T
+
+    times, results = race(peer, lambda: scorer.enroll(takes, np.arange(1000)).transform(tests))
+    np.testing.assert_allclose(*results, atol=1e-6)
+    yield "PLDA: 1,000 embeddings against 1,000 models", "Work", "SpeechBrain", *times
 
 
 def viterbi() -> Iterator[Row]:
@@ -184,7 +259,7 @@ def viterbi() -> Iterator[Row]:
         lambda: _hmmc.viterbi(start, transitions, ending), lambda: hmm.viterbi(emissions)
     )
     np.testing.assert_array_equal(results[0][1], results[1][1].states)
-    yield "Viterbi, 300 frames by 20 states", "hmmlearn's C kernel", *times, 5
+    yield "Viterbi, 300 frames by 20 states", "Work", "hmmlearn's C kernel", *times
 
 
 def mfcc() -> Iterator[Row]:
@@ -216,7 +291,7 @@ def mfcc() -> Iterator[Row]:
     )
     np.testing.assert_allclose(results[0], np.array(results[3]), atol=2e-3)
     peer = "python_speech_features" if times[0] < min(times[1:3]) else "librosa, batched"
-    yield "MFCC, 200 clips of 3 s", peer, min(times[:3]), times[3], 2
+    yield "MFCC, 200 clips of 3 s", "Work", peer, min(times[:3]), times[3]
 
 
 def metrics() -> Iterator[Row]:
@@ -232,7 +307,7 @@ def metrics() -> Iterator[Row]:
 
     times, (theirs, ours) = race(peer, lambda: tdsv.metrics.summary(is_target, scores))
     np.testing.assert_allclose(theirs, [ours["eer"], ours["min_dcf08"]], atol=1e-9)
-    yield "EER and minDCF, a million scores", "`roc_curve`", *times, 12
+    yield "EER and minDCF, a million scores", "Work", "`roc_curve`", *times
 
 
 def process(*arguments: object) -> Callable[[], str]:
@@ -246,51 +321,58 @@ def protocol() -> Iterator[Row]:
         process(*command, "--system", "gmm-ubm", "--components", 128),
         process(*command),
     )
-    default()
     times, printed = race(
-        process(baseline.__file__, corpus("phrases/a")),
-        papers,
-        papers,
-        default,
-        seconds=0,
-        warm=False,
+        process(baseline.__file__, corpus("phrases/a")), papers, default, seconds=0
     )
-    theirs, ours = (float(re.search(r"([\d.]+)%", text)[1]) for text in printed[:2])
-    assert ours < 1.1 * theirs
-    yield (
-        "`phrases/a`, files to EER, the baseline's settings",
-        "`baseline.py`",
-        times[0],
-        min(times[1:3]),
-        5,
-    )
-    yield "The same with the default system", "`baseline.py`", times[0], times[3], 1
+    theirs, *ours = (float(re.search(r"([\d.]+)%", text)[1]) for text in printed)
+    works = "`phrases/a`, files to EER, the baseline's settings", "The same with the default system"
+    for work, eer, seconds in zip(works, ours, times[1:], strict=True):
+        yield (
+            work,
+            f"The task: EER {eer:.1f}%, the peer {theirs:.1f}%",
+            "`baseline.py`",
+            times[0],
+            seconds,
+        )
 
 
-def enrolled_verifier() -> tdsv.PassphraseVerifier:
+def enrolled_verifier(size: str = "default") -> tdsv.PassphraseVerifier:
     takes = [corpus(f"phrases/audio/s01/p0_{session}.flac") for session in (1, 2, 3)]
-    return tdsv.PassphraseVerifier.pretrained().enroll("a", takes)
+    return tdsv.PassphraseVerifier.pretrained(size=size).enroll("a", takes)
 
 
 def verify() -> Iterator[Row]:
-    if not find_spec("resemblyzer"):
-        print("Skipped `verify`: Resemblyzer is not installed.", file=sys.stderr)
-        return
-    import resemblyzer
-    import torch
+    """Time a whole decision against a peer's one embedding and cosine."""
+    n_threads, clip = int(os.environ["OMP_NUM_THREADS"]), clips()[0]
+    config = sherpa_onnx.SpeakerEmbeddingExtractorConfig(
+        str(tdsv.SpeakerEmbeddings().network().path), n_threads
+    )
+    extractor = sherpa_onnx.SpeakerEmbeddingExtractor(config)
 
-    torch.set_num_threads(int(os.environ["OMP_NUM_THREADS"]))
-    encoder, verifier, clip = (
-        resemblyzer.VoiceEncoder("cpu", verbose=False),
-        enrolled_verifier(),
-        clips()[0],
-    )
-    reference = encoder.embed_utterance(clips()[1])
-    times, _ = race(
-        lambda: encoder.embed_utterance(resemblyzer.preprocess_wav(clip)) @ reference,
-        lambda: verifier.verify("a", (clip, 16_000)),
-    )
-    yield "`verify` of a 3 s clip", "Resemblyzer", *times, 3
+    def with_sherpa(samples: np.ndarray) -> np.ndarray:
+        stream = extractor.create_stream()
+        stream.accept_waveform(16_000, samples)
+        stream.input_finished()
+        return np.array(extractor.compute(stream))
+
+    peers = {"sherpa-onnx with CAM++": with_sherpa}
+    if has("resemblyzer"):
+        import resemblyzer
+        import torch
+
+        torch.set_num_threads(n_threads)
+        encoder = resemblyzer.VoiceEncoder("cpu", verbose=False)
+        peers["Resemblyzer"] = lambda own: encoder.embed_utterance(resemblyzer.preprocess_wav(own))
+    references = [own(clips()[1]) for own in peers.values()]
+    theirs = [lambda f=f, r=r: f(clip) @ r for f, r in zip(peers.values(), references, strict=True)]
+    ours = [
+        partial(enrolled_verifier(size).verify, "a", (clip, 16_000))
+        for size in ("default", "large")
+    ]
+    (default, large, *times), _ = race(*ours, *theirs)
+    for peer, seconds in zip(peers, times, strict=True):
+        yield "`verify` of 3 s against three takes", "The task", peer, seconds, default
+    yield "The same, large", "The task", next(iter(peers)), times[0], large
 
 
 def search() -> Iterator[Row]:
@@ -322,7 +404,7 @@ def search() -> Iterator[Row]:
 
     times, results = race(lambda: run(False), lambda: run(True), seconds=0, warm=False)
     np.testing.assert_allclose(*results, atol=1e-6)
-    yield "A search of 3 by 5 by 4 with `memory`", "the same without", *times, 5
+    yield "A search of 3 by 5 by 4 with `memory`", "Result", "the same without", *times
 
 
 def command() -> Iterator[Row]:
@@ -332,7 +414,7 @@ def command() -> Iterator[Row]:
         soundfile.write(attempt, *tdsv.read_audio(corpus("phrases/audio/s01/p0_1.flac")))
         ours = process("-m", "sklearn_tdsv", "verify", model, "a", attempt)
         times, _ = race(process("-c", "import sklearn.mixture, numba"), ours, seconds=8)
-    yield "`tdsv verify`, whole process", "importing `sklearn.mixture, numba`", *times, 1 / 1.5
+    yield "`tdsv verify`, whole process", "Nothing", "importing `sklearn.mixture, numba`", *times
 
 
 def duration(seconds: float) -> str:
@@ -342,9 +424,8 @@ def duration(seconds: float) -> str:
 
 def rows(benchmarks: list[Callable[[], Iterator[Row]]]) -> Iterator[list[str]]:
     for benchmark in benchmarks:
-        for work, peer, theirs, ours, target in benchmark():
-            verdict = f"{target:.2g}x" + ("" if theirs / ours >= target else ", **missed**")
-            yield [work, peer, duration(theirs), duration(ours), f"{theirs / ours:.2f}x", verdict]
+        for *texts, theirs, ours in benchmark():
+            yield [*texts, duration(theirs), duration(ours), f"{theirs / ours:.2f}x"]
 
 
 if __name__ == "__main__":
@@ -353,6 +434,8 @@ if __name__ == "__main__":
         ubm_fit,
         enrollment,
         scoring,
+        ivectors,
+        plda,
         viterbi,
         mfcc,
         metrics,
@@ -380,11 +463,11 @@ if __name__ == "__main__":
             print_table(
                 [
                     f"Work, {n_threads} thread{'s' * (n_threads > 1)}",
+                    "What is equal",
                     "Peer",
                     "Peer's time",
                     "Ours",
                     "Speed-up",
-                    "Target",
                 ],
                 rows(chosen),
             )

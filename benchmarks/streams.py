@@ -2,7 +2,7 @@
 
     python benchmarks/streams.py LIBRISPEECH [--only SECTION ...]
 
-LIBRISPEECH is a folder that holds LibriSpeech's train-clean-5, which nothing was trained on.
+LIBRISPEECH is a folder that `tdsv fetch librispeech` fills, which nothing was trained on.
 """
 
 import argparse
@@ -13,10 +13,11 @@ from itertools import cycle, islice, pairwise
 from pathlib import Path
 
 import numpy as np
+import robustness
 import soxr
 from accuracy import protocol
-from common import print_table
-from robustness import FOLDERS, RATE, VERIFIER, accepted, enrolled, samples_of, scores_of, sound
+from common import load_verifier, print_table
+from robustness import RATE, accepted, enrolled, samples_of, scores_of, sound
 from threadpoolctl import threadpool_limits
 
 import sklearn_tdsv as tdsv
@@ -151,7 +152,7 @@ def false_alarms() -> None:
         for folder in ("sentences", "pins/english", "commands", "phone"):
             chosen = list(enrolled(folder).values())
             n_alarms = hours = 0.0
-            for person in (chosen[at] for at in rng.permutation(len(chosen))[: options.people]):
+            for person in islice(cycle(rng.permutation(chosen)), options.people):
                 speech = list(running_speech(next(parts)))
                 n_alarms += len(list(VERIFIER.listen(speech, RATE, {"one": person})))
                 hours += sum(map(len, speech)) / RATE / 3600
@@ -210,9 +211,13 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("librispeech", type=Path)
     parser.add_argument("--only", nargs="*", choices=sections, default=list(sections))
-    parser.add_argument("--people", type=int, default=20, help="for each row of false alarms")
+    parser.add_argument("--people", type=int, default=40, help="for each row of false alarms")
     parser.add_argument("--phrases", type=int, default=6, help="of each reader's own")
+    parser.add_argument("--model", default="default", help="a pretrained size, or a model file")
+    parser.add_argument("--folders", nargs="+", default=robustness.FOLDERS, help="the protocols")
     options = parser.parse_args()
+    FOLDERS = options.folders
+    VERIFIER = robustness.VERIFIER = load_verifier(options.model)
     for section in options.only:
         rng = np.random.default_rng(0)
         sections[section]()

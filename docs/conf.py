@@ -6,6 +6,16 @@ project = "sklearn-tdsv"
 release = __version__
 copyright = "the sklearn-tdsv developers"
 extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc", "sphinx.ext.autosummary"]
+extensions += ["sphinx_gallery.gen_gallery"]
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "filename_pattern": ".",
+    "ignore_pattern": "example_data",
+    "download_all_examples": False,
+    "abort_on_example_error": True,
+    "min_reported_time": 3600,
+}
 default_role = "code"
 myst_heading_anchors = 2
 numpydoc_show_class_members = False

@@ -1,4 +1,9 @@
-"""One search over states, lambda and clusters; writes a heat map to grid_search.png."""
+"""
+Search states, lambda and clusters
+==================================
+
+One search over a whole system. It writes a heat map to grid_search.png.
+"""
 
 import tempfile
 

@@ -1,4 +1,9 @@
-"""Table 2 of Larcher, Bonastre and Mason (2013), for one protocol folder."""
+"""
+Larcher's Table 2
+=================
+
+The error rates of Larcher, Bonastre and Mason (2013), for one protocol folder.
+"""
 
 from example_data import protocol_folder
 

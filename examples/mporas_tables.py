@@ -1,12 +1,17 @@
-"""Tables 1 and 2 of Mporas, Safavi and Sotudeh (2016), then the same at equal operating points.
+"""
+Mporas's tables
+===============
 
-The protocol needs free enrollment speech and a free_path for each trial.
+Tables 1 and 2 of Mporas, Safavi and Sotudeh (2016), then the same at equal operating points. The
+protocol needs free enrollment speech and a free_path for each trial. A second folder gives the UBM
+its speech, as the paper takes it from another corpus.
 """
 
+import matplotlib.pyplot as plt
 import numpy as np
-from example_data import protocol_folder
+from example_data import folders
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import GroupKFold, StratifiedKFold, cross_val_predict
+from sklearn.model_selection import GroupKFold, StratifiedKFold
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv import metrics
@@ -14,10 +19,11 @@ from sklearn_tdsv import metrics
 CLASSIFIERS = ("mlp", "c45", "svm", "bayes_net", "cart", "rep", "logistic")
 CLUSTERS = (1, 5, 10, 20)
 
-folder = protocol_folder(__doc__)
+folder, *other = folders(__doc__, 2)
 background = tdsv.datasets.load_recordings(folder / "background.csv").audio
-features = tdsv.CepstralFeatures.mporas().fit(background)
-ubm = FrozenEstimator(tdsv.UBMTransformer(n_components=128).fit(features.transform(background)))
+others = tdsv.datasets.load_recordings(other[0] / "background.csv").audio if other else []
+features = tdsv.CepstralFeatures.mporas().fit(background + others)  # At the lower of their rates.
+ubm = FrozenEstimator(tdsv.UBMTransformer(128).fit(features.transform(others or background)))
 
 
 def engine_scores(data):
@@ -27,28 +33,30 @@ def engine_scores(data):
     return np.hstack([engine.fit_transform(data.trials) for engine in engines])
 
 
-def fused(name, n_clusters, scores, data, cv):
-    fusion = tdsv.ClusteredScoreFusion(n_clusters, name)
-    return cross_val_predict(
-        fusion, scores, data.is_target, groups=data.groups, cv=cv, method="decision_function"
-    )
+def fused(fusion, scores, data, cv):
+    """Return each trial's held-out log-odds, and the share that the logistic fallback decided."""
+    log_odds, fell_back = np.empty((2, len(scores)))
+    for train, test in cv.split(scores, data.is_target, data.groups):
+        fusion.fit(scores[train], data.is_target[train])
+        log_odds[test] = fusion.decision_function(scores[test])
+        fell_back[test] = fusion.is_fallback_[fusion.predict_cluster(scores[test])]
+    return log_odds, fell_back.mean()
 
 
 def print_table(title, data, cv, measure):
     scores = engine_scores(data)
-    print(
-        f"\n{title}\n\n| Method | "
-        + " | ".join(f"c = {n}" for n in CLUSTERS)
-        + " |\n"
-        + "|---" * 5
-        + "|"
-    )
+    header = ["Method", *(f"c = {n}" for n in CLUSTERS), f"c = {CLUSTERS[-1]}, no fallback"]
+    print(f"\n{title}\n\n| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
     for name, column in zip(("TD alone", "TI alone"), scores.T, strict=True):
         at_equal_errors = column - metrics.eer_threshold(data.is_target, column)
-        print(f"| {name} | {measure(data.is_target, at_equal_errors)} | | | |")
+        print(f"| {name} | {measure(data.is_target, at_equal_errors)} | | | | |")
     for name in CLASSIFIERS:
-        cells = (measure(data.is_target, fused(name, n, scores, data, cv)) for n in CLUSTERS)
-        print(f"| {name} | {' | '.join(cells)} |")
+        fusions = [tdsv.ClusteredScoreFusion(n, name) for n in CLUSTERS]
+        fusions.append(tdsv.ClusteredScoreFusion(CLUSTERS[-1], name, fallback=False))
+        log_odds, shares = zip(*(fused(own, scores, data, cv) for own in fusions), strict=True)
+        print(f"| {name} | {' | '.join(measure(data.is_target, own) for own in log_odds)} |")
+    # The clusters are the same for every classifier, and so is this share.
+    print(f"| Decided by the fallback | {' | '.join(f'{100 * own:.0f}' for own in shares)} |")
 
 
 def decisions(y, scores):
@@ -76,3 +84,9 @@ print_table(
     GroupKFold(3),
     ranking,
 )
+
+data = tdsv.datasets.load_trials(folder, **options)
+scores = engine_scores(data)
+fusion = tdsv.ClusteredScoreFusion(5).fit(scores, data.is_target)
+tdsv.plots.FusionDisplay.from_estimator(fusion, scores, data.kinds)
+plt.savefig("mporas_fusion.png")

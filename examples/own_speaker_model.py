@@ -1,4 +1,9 @@
-"""A speaker model of your own, evaluated and then deployed."""
+"""
+A speaker model of your own
+===========================
+
+Two methods make a speaker model, which is evaluated and then deployed.
+"""
 
 import tempfile
 from pathlib import Path

@@ -1,5 +1,11 @@
-"""Speaker models in a Pipeline, from audio to log-likelihood ratios."""
+"""
+Speaker models in a Pipeline
+============================
 
+From audio to log-likelihood ratios, with two of Larcher's layers and with all three.
+"""
+
+import matplotlib.pyplot as plt
 import numpy as np
 from example_data import protocol_folder
 from sklearn.frozen import FrozenEstimator
@@ -11,6 +17,7 @@ from sklearn_tdsv import (
     SCHMMPassphraseScorer,
     UBMTransformer,
     neg_eer_scorer,
+    plots,
 )
 from sklearn_tdsv.datasets import load_protocol
 
@@ -31,9 +38,13 @@ files, models = zip(
 targets = np.flatnonzero(protocol.kinds == "target")
 tests, truth = [protocol.tests[at] for at in targets], protocol.claims[targets]
 
-for last in (MAPSpeakerModel(), SCHMMPassphraseScorer()):
-    pipe = make_pipeline(FrozenEstimator(features), FrozenEstimator(ubm), last).fit(files, models)
+_, ax = plt.subplots(layout="constrained")
+front = FrozenEstimator(features), FrozenEstimator(ubm)
+for layers in ([MAPSpeakerModel()], [MAPSpeakerModel(), SCHMMPassphraseScorer()]):
+    pipe = make_pipeline(*front, *layers).fit(files, models)
     print(
-        f"{last}: EER {abs(neg_eer_scorer(pipe, tests, truth)):.2%}, identified "
+        f"{layers[-1]}: EER {abs(neg_eer_scorer(pipe, tests, truth)):.2%}, identified "
         f"{pipe.score(tests, truth):.1%}"
     )
+    plots.TrialDetDisplay.from_estimator(pipe, tests, truth, ax=ax)
+plt.savefig("pipeline.png")

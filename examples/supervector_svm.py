@@ -1,4 +1,9 @@
-"""Identify speakers with GMM supervectors and a support vector machine."""
+"""
+Supervectors and an SVM
+=======================
+
+Identify speakers with GMM supervectors and a support vector machine.
+"""
 
 from example_data import protocol_folder
 from sklearn.model_selection import cross_val_score

@@ -1,8 +1,10 @@
-"""A voice login: enroll, save, load and verify.
+"""
+A voice login
+=============
+
+Enroll, save, load and verify. With no files it uses synthetic voices::
 
     python examples/voice_login.py [TAKE TAKE TAKE ATTEMPT ...]
-
-With no files it uses synthetic voices.
 """
 
 import sys

@@ -1,5 +1,6 @@
 """Random channels, rooms and noises, for training on what happens outside a quiet room."""
 
+import os
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from sklearn_tdsv import read_audio
 from sklearn_tdsv.datasets._channels import Effect, level, mix, room
 
 _NOISE_SECONDS = 16
+MUSIC = Path(os.environ.get("TDSV_MUSIC", "/usr/share/asterisk/moh"))  # asterisk-moh-opsound-wav
 N_TRAINING_TRACKS = 3  # The others test.
 
 
@@ -23,24 +25,24 @@ class Sounds(NamedTuple):
     noises: list[np.ndarray]
 
 
-def training_noises(sources: Path, corpora: Path) -> list[Path]:
+def training_noises(corpora: Path) -> list[Path]:
     """List the clips of ESC-10 that share no source recording with those that test."""
     tested = {path.stem.split("-")[1] for path in (corpora / "sounds/noises").iterdir()}
-    clips = sorted((sources / "esc-10").rglob("*.ogg"))
+    clips = sorted((corpora / "esc-10").rglob("*.ogg"))
     return [path for path in clips if path.stem.split("-")[1] not in tested]
 
 
-def load_sounds(sources: Path, corpora: Path, rate: int) -> Sounds:
+def load_sounds(corpora: Path, rate: int) -> Sounds:
     """Read the sounds that training may use."""
 
     def read(path: Path) -> np.ndarray:
         samples = soxr.resample(*read_audio(path), rate)
         return samples / np.sqrt(level(samples, rate))
 
-    talk = sorted((sources / "common-voice").rglob("*.mp3"))[::20]
-    music = sorted((sources / "music").glob("*.wav"))[:N_TRAINING_TRACKS]
+    talk = sorted((corpora / "common-voice").rglob("*.mp3"))[::20]
+    music = sorted(MUSIC.glob("*.wav"))[:N_TRAINING_TRACKS]
     joined = (np.concatenate(list(map(read, paths))) for paths in (talk, music))
-    return Sounds(rate, *joined, list(map(read, training_noises(sources, corpora))))
+    return Sounds(rate, *joined, list(map(read, training_noises(corpora))))
 
 
 def random_noise(sounds: Sounds, rng: np.random.Generator) -> np.ndarray:

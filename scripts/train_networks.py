@@ -1,11 +1,10 @@
 """Train the small networks in sklearn_tdsv/_template/networks.bin.
 
-    python scripts/train_networks.py SOURCES [--leave-out CORPUS] [--only NETWORK ...]
+    python scripts/train_networks.py [--leave-out CORPUS] [--only NETWORK ...]
 
-SOURCES holds four public corpora, which sklearn_tdsv/_verifier/pretrained/SOURCES.txt credits:
-`speech-commands`, `common-voice`, `esc-10` and `music`. TDSV_CORPORA names the folder of
-protocols, of which only the backgrounds of `commands`, `phrases/a` and `phone` are read.
-Afterwards run train_pretrained.py, whose threshold rests on these networks.
+TDSV_CORPORA names the folder that `tdsv fetch all` fills. Of its protocols only the backgrounds of
+`commands`, `phrases/a` and `phone` are read. The music is Debian's asterisk-moh-opsound-wav, or
+what TDSV_MUSIC names. Afterwards run train_pretrained.py and train_large.py, which rest on these.
 """
 
 import argparse
@@ -93,10 +92,13 @@ def background_of(name: str, seed: int) -> Bunch:
     return datasets.load_recordings(CORPORA / name / "background.csv")
 
 
-def load_words(sources: Path, name: str, rate: int) -> Words:
+def load_words(name: str, rate: int) -> Words:
     """Read a corpus of isolated words or phrases."""
     if name == "speech-commands":
-        paths = sorted((sources / name).rglob("*_nohash_*.wav"))
+        paths = sorted((CORPORA / name).rglob("*_nohash_*.wav"))
+        rows = [(path, path.name.split("_")[0], path.parent.name) for path in paths]
+    elif name == "arabic":  # The speakers and rounds of the background of `phrases/a`.
+        paths = sorted((CORPORA / name).rglob("*[02468]_NO_0[135].wav"))
         rows = [(path, path.name.split("_")[0], path.parent.name) for path in paths]
     else:
         listed = background_of(name, seed=1001)
@@ -215,11 +217,11 @@ def draw_effects(
     )
 
 
-def scenes(sources: Path, name: str, background: str, n_scenes: int, seed: int) -> Trials:
+def scenes(name: str, background: str, n_scenes: int, seed: int) -> Trials:
     """Measure each scene's trials clean, and three times degraded."""
     front_end, rng = front_end_of(background), np.random.default_rng(seed)
     rate = front_end[0].sample_rate_
-    words, sounds = load_words(sources, name, rate), load_sounds(sources, CORPORA, rate)
+    words, sounds = load_words(name, rate), load_sounds(CORPORA, rate)
 
     def versions(takes: list, attempts: list, trials: list) -> Iterator[Trials]:
         clean = None
@@ -333,24 +335,21 @@ def fit_words(trials: Trials) -> network.Network:
     return fitted | {"quantiles": quantiles.astype("f4")}
 
 
-def fit_speech(sources: Path) -> network.Network:
+def fit_speech() -> network.Network:
     """Learn the log-odds that a frame is speech."""
-    return fit_network(MLPClassifier, *speech_examples(sources, CORPORA), 48, alpha=0.1)
+    return fit_network(MLPClassifier, *speech_examples(CORPORA), 48, alpha=0.1)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("sources", type=Path)
     parser.add_argument("--leave-out", help="a corpus of PLAN, to measure on it as on a new one")
     parser.add_argument(
         "--only", nargs="+", help="networks to replace; the others stay as they are"
     )
     options = parser.parse_args()
     jobs = (
-        delayed(scenes)(options.sources, *own, seed)
-        for seed, own in enumerate(PLAN)
-        if options.leave_out not in own
+        delayed(scenes)(*own, seed) for seed, own in enumerate(PLAN) if options.leave_out not in own
     )
     everything = join_rows(Parallel(-1)(jobs))
     networks = dict(network.shipped_networks())
@@ -363,5 +362,5 @@ if __name__ == "__main__":
     }
     networks |= {name: fit(everything) for name, fit in fits.items() if name in wanted}
     if "speech" in wanted:
-        networks["speech"] = fit_speech(options.sources)
+        networks["speech"] = fit_speech()
     TARGET.write_bytes(to_container(network.MAGIC, 1, networks))

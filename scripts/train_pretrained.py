@@ -2,8 +2,9 @@
 
     python scripts/train_pretrained.py [--new-background]
 
-TDSV_CORPORA names the folder of protocols. The background stays as it is, since users' voiceprints
-work with no other. --new-background shows how it was made, and writes another beside it.
+TDSV_CORPORA names the folder that `tdsv fetch` fills. The background stays as it is, since users'
+voiceprints work with no other. --new-background shows how it was made, and writes another
+beside it.
 """
 
 import argparse
@@ -139,6 +140,15 @@ def calibrate(front_end: Pipeline, rng: np.random.Generator) -> System:
     )
 
 
+def publish(verifier: PassphraseVerifier, target: Path) -> None:
+    """Write a model file that holds nobody."""
+    target.unlink(missing_ok=True)  # A new file has no unused pages.
+    verifier.save(target)
+    target.chmod(0o644)  # Every user of an install must read it, and it holds nobody's voice.
+    Path(f"{target}.partial.lock").unlink(missing_ok=True)
+    print(f"Wrote {target.name}, background {verifier.background_}: {verifier.system_.calibration}")
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--new-background", action="store_true")
@@ -148,8 +158,4 @@ if __name__ == "__main__":
         TARGET.with_stem("new") if is_new else TARGET,
     )
     verifier.system_ = calibrate(fit_front_end(rng) if is_new else verifier.front_end_, rng)
-    target.unlink(missing_ok=True)  # A new file has no unused pages.
-    verifier.save(target)
-    target.chmod(0o644)  # Every user of an install must read it, and it holds nobody's voice.
-    Path(f"{target}.partial.lock").unlink(missing_ok=True)
-    print(f"Wrote {target.name}, background {verifier.background_}: {verifier.system_.calibration}")
+    publish(verifier, target)

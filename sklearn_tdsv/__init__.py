@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `tdsv --help` imports neither scikit-learn nor Numba.
 _SUBMODULES = ("datasets", "evaluation", "metrics", "plots")
@@ -18,6 +18,7 @@ _HOME_OF = {
     "Decision": "_verifier.policy",
     "EmbeddedUtterance": "_template.spaces",
     "EnrollmentError": "_verifier.errors",
+    "FrameWise": "_scores.frame_wise",
     "IVectorTransformer": "_gmm.ivector",
     "LLRCalibrator": "_scores.llr_calibrator",
     "LearnedFeatures": "_template.learned_features",
@@ -40,6 +41,8 @@ _HOME_OF = {
     "Voiceprint": "_verifier.voiceprint",
     "VoiceprintError": "_verifier.errors",
     "WhisperFeatures": "_embedding.whisper_features",
+    "EnrollmentCondition": "_scores.conditions",
+    "WarpScorer": "_template.warp_scorer",
     "make_engine": "_systems",
     "make_trials": "_scores.trials",
     "neg_eer_scorer": "metrics._scorers",
@@ -65,6 +68,8 @@ if TYPE_CHECKING:
     from sklearn_tdsv._gmm.schmm import SCHMMPassphraseScorer as SCHMMPassphraseScorer
     from sklearn_tdsv._gmm.ubm import UBMTransformer as UBMTransformer
     from sklearn_tdsv._gmm.ubm_utterances import UBMUtterances as UBMUtterances
+    from sklearn_tdsv._scores.conditions import EnrollmentCondition as EnrollmentCondition
+    from sklearn_tdsv._scores.frame_wise import FrameWise as FrameWise
     from sklearn_tdsv._scores.fusion import ClusteredScoreFusion as ClusteredScoreFusion
     from sklearn_tdsv._scores.llr_calibrator import LLRCalibrator as LLRCalibrator
     from sklearn_tdsv._scores.normalization import ScoreNormalizer as ScoreNormalizer
@@ -76,6 +81,7 @@ if TYPE_CHECKING:
     from sklearn_tdsv._template.learned_features import LearnedFeatures as LearnedFeatures
     from sklearn_tdsv._template.spaces import EmbeddedUtterance as EmbeddedUtterance
     from sklearn_tdsv._template.template_scorer import TemplateScorer as TemplateScorer
+    from sklearn_tdsv._template.warp_scorer import WarpScorer as WarpScorer
     from sklearn_tdsv._verifier.errors import ConflictError as ConflictError
     from sklearn_tdsv._verifier.errors import EnrollmentError as EnrollmentError
     from sklearn_tdsv._verifier.errors import ModelFileError as ModelFileError

@@ -46,6 +46,9 @@ SYSTEMS: dict[str, Callable[[str], Pipeline]] = {
     "gmm-ubm": lambda features: _larcher(features, MAPSpeakerModel()),
     "ebd": lambda features: _larcher(features, SCHMMPassphraseScorer(constrained=False)),
     "ebd-constrained": lambda features: _larcher(features, SCHMMPassphraseScorer()),
+    "hilam": lambda features: _larcher(
+        features, SCHMMPassphraseScorer(constrained=False, adapt_state_means=True)
+    ),
     "mporas": lambda features: _mporas(features),
 }
 
@@ -83,9 +86,9 @@ def make_engine(system: str = "default", features: str | None = None, **settings
 
     Parameters
     ----------
-    system : {"default", "gmm-ubm", "ebd", "ebd-constrained", "mporas"}, default="default"
-        The default system, one of the three in Larcher's Table 2, or Mporas's two engines with
-        the clustered fusion.
+    system : {"default", "gmm-ubm", "ebd", "ebd-constrained", "hilam", "mporas"}, default="default"
+        The default system, one of the three in Larcher's Table 2, HiLAM, or Mporas's two engines
+        with the clustered fusion.
     features : {"mfcc", "larcher", "mporas"}, default=None
         The front end of a paper's system; by default "mporas" for his, and otherwise "mfcc".
     **settings : dict

@@ -12,6 +12,7 @@ from hypothesis import settings
 from sklearn.frozen import FrozenEstimator
 
 from sklearn_tdsv import CepstralFeatures, PassphraseVerifier, UBMTransformer, read_audio
+from sklearn_tdsv._embedding.speaker_embeddings import CAM_PLUS_PLUS
 from sklearn_tdsv.cli._main import main
 from sklearn_tdsv.datasets import make_passphrases, make_protocol
 
@@ -24,6 +25,12 @@ def corpora():
     if not os.environ.get("TDSV_CORPORA"):
         pytest.skip("needs real speech: set TDSV_CORPORA to the folder of protocols")
     return Path(os.environ["TDSV_CORPORA"])
+
+
+@pytest.fixture(scope="session")
+def models():
+    if not Path(os.environ.get("TDSV_MODELS", ""), CAM_PLUS_PLUS).exists():
+        pytest.skip("needs CAM++ in the folder that TDSV_MODELS names")
 
 
 @pytest.fixture(scope="session")

@@ -1,8 +1,13 @@
 """Pipelines and searches, on real speech."""
 
+import pickle
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import (
     GridSearchCV,
@@ -17,6 +22,7 @@ from sklearn.svm import SVC
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv import datasets, metrics, neg_eer_scorer
+from sklearn_tdsv.evaluation import error_table, evaluate
 
 
 @pytest.fixture(scope="module")
@@ -175,7 +181,99 @@ def test_loaded_groups_share_no_speaker(corpora):
     assert data.is_target.sum() == 690
 
 
-def test_scores_are_not_taken_for_features(ubm, voices, utterances):
-    layers = make_pipeline(ubm, tdsv.MAPSpeakerModel(), tdsv.SCHMMPassphraseScorer())
-    with pytest.raises(ValueError, match="Keep one speaker model"):
-        layers.fit(utterances[:20], voices.speakers[:20])
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_the_three_layers_in_order_are_larchers_system(ubm, voices, utterances, output):
+    X, y, tests = utterances[:20], voices.speakers[:20], utterances[20:25]
+    settings = {"relevance_factor": 4, "adapt_weights": True}
+    alone = tdsv.SCHMMPassphraseScorer(
+        7, ubm=ubm, speaker_model=tdsv.MAPSpeakerModel(**settings)
+    ).fit(X, y)
+    for front in ([ubm, tdsv.MAPSpeakerModel(**settings)], [tdsv.MAPSpeakerModel(ubm, **settings)]):
+        layers = make_pipeline(*front, tdsv.SCHMMPassphraseScorer(7)).set_output(transform=output)
+        np.testing.assert_array_equal(layers.fit(X, y).transform(tests), alone.transform(tests))
+        np.testing.assert_array_equal(layers[-1].means_, layers[-2].means_)
+        assert layers[-1].n_states_.min() > 5
+    with pytest.raises(ValueError, match="Only SCHMMPassphraseScorer can follow"):
+        make_pipeline(ubm, tdsv.MAPSpeakerModel(), tdsv.CosineScorer()).set_output(
+            transform=output
+        ).fit(X, y)
+
+
+def test_saved_scores_hold_no_speech(ubm, voices, utterances):
+    scores = (
+        tdsv.MAPSpeakerModel(ubm).fit(utterances[:20], voices.speakers[:20]).transform(utterances)
+    )
+    assert len(pickle.dumps(scores)) < scores.nbytes + 500 and type(scores + 1) is np.ndarray
+
+
+def four_estimators(steps, **options):
+    last = [tdsv.MAPSpeakerModel(), tdsv.SCHMMPassphraseScorer(), tdsv.ClusteredScoreFusion()]
+    names = ["features", "ubm", "map", "schmm", "fusion"]
+    return Pipeline(list(zip(names, [*steps, *last], strict=True)), **options)
+
+
+@pytest.mark.parametrize("output", ["default", "pandas", "polars"])
+def test_a_flat_fusion_learns_from_held_out_takes(digits, output):
+    steps, (files, models), (tests, truth) = digits
+    pipe = four_estimators(steps).set_output(transform=output).fit(files, models)
+    accepted = pipe.decision_function(tests) > 0
+    is_target = truth[:, None] == pipe.classes_
+    assert accepted[is_target].mean() > 0.75 and accepted[~is_target].mean() < 0.03
+    assert np.mean(pipe.predict(tests) == truth) > 0.85
+    with pytest.raises(ValueError, match=r"held-out takes.*has 0"):
+        pipe.fit(files[::3], models[::3])
+
+
+def test_one_flat_search_over_states_lambda_and_clusters_is_deployed(
+    digits, voices, takes_of, tmp_path
+):
+    steps, enroll, test = digits
+    grid = {"schmm__n_states": [3, 8], "schmm__hmm_weight": [0.5, 1], "fusion__n_clusters": [1, 3]}
+    scoring = {"eer": neg_eer_scorer, "odds": lambda pipe, X, y: pipe.decision_function(X).mean()}
+    pipe = four_estimators(steps, memory=str(tmp_path))
+    search = GridSearchCV(pipe, grid, cv=3, scoring=scoring, refit="eer", error_score="raise").fit(
+        *enroll
+    )
+    assert len(set(search.cv_results_["mean_test_odds"])) == 8 and search.score(*test) > -0.1
+    verifier = tdsv.PassphraseVerifier(engine=search.best_estimator_)
+    verifier.fit(voices.audio[10:], voices.speakers[10:], voices.phrases[10:])
+    verifier.enroll("alice", takes_of(0)[:3], check_takes=False).save(tmp_path / "flat.tdsv")
+    owner, other = tdsv.PassphraseVerifier.load(tmp_path / "flat.tdsv").score_trials(
+        [takes_of(0)[3], takes_of(1)[3]], ["alice"] * 2
+    )
+    assert owner > other and owner == verifier.verify("alice", takes_of(0)[3]).score
+
+
+def test_a_union_of_enrollment_scores_is_refused(ubm, voices, utterances):
+    both = FeatureUnion([(str(r), tdsv.MAPSpeakerModel(ubm, r)) for r in (4, 14)])
+    with pytest.raises(ValueError, match="TrialScorer"):
+        make_pipeline(both, tdsv.ClusteredScoreFusion()).fit(utterances[:20], voices.speakers[:20])
+
+
+def test_a_stock_transformer_applies_frame_by_frame(voices, utterances, protocol_folder):
+    step = tdsv.FrameWise(PCA(5)).fit(utterances)
+    expected = PCA(5).fit(np.concatenate(utterances)).transform(utterances[3].frames)
+    [found] = step.transform(utterances[3:4])
+    np.testing.assert_allclose(found.frames, expected, atol=1e-4)
+    assert found.sync_points == utterances[3].sync_points != ()
+    with pytest.raises(ValueError, match="another front end"):
+        step.transform([replace(utterances[0], front_end=found.front_end)])
+    engine = make_pipeline(
+        tdsv.CepstralFeatures(),
+        tdsv.FrameWise(PCA(20)),
+        tdsv.UBMTransformer(16),
+        tdsv.MAPSpeakerModel(),
+    )
+    protocol = datasets.load_protocol(protocol_folder)
+    assert error_table(protocol.kinds, evaluate(protocol, engine).scores)["all"]["eer"] < 0.3
+
+
+@pytest.mark.parametrize("column", ["path", ["path"]])
+def test_a_column_of_paths_beside_other_columns(digits, column):
+    files = digits[1][0]
+    frame = pd.DataFrame({"path": files, "age": np.arange(len(files))})
+    voice = make_pipeline(tdsv.CepstralFeatures(deltas=1), tdsv.UBMTransformer(2))
+    columns = ColumnTransformer([("voice", voice, column)], remainder="passthrough")
+    table, names = columns.fit_transform(frame), columns.get_feature_names_out()
+    np.testing.assert_array_equal(table, np.c_[voice.fit_transform(files), frame["age"]])
+    assert len(names) == table.shape[1] and names[-2] == "voice__ubm1_delta_c19"

@@ -66,8 +66,10 @@ EXAMPLES = {
     "pipeline": r"SCHMMPassphraseScorer\(\): EER \d\.\d\d%",
     "supervector_svm": r"(9\d|100)\.\d% identified",
     "grid_search": r"Best EER \d\.\d\d%",
+    "compare_systems": r"hilam: EER.*changes by -\d.*p = 0\.\d",
+    "larcher_figures": r"lowers \d+% of.*constrained: \d+\.\d of 20 states",
     "larcher_table": r"(UNKNOWN( +\d+\.\d\d%){3}.*){2}",
-    "mporas_tables": r"split trials, not speakers.*bayes_net.*share no speaker.*bayes_net",
+    "mporas_tables": r"not speakers.*bayes_net.*fallback \| 0.*share no speaker.*bayes_net",
 }
 
 

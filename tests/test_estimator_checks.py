@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, clone
+from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import estimator_checks, get_tags
 
@@ -22,8 +23,10 @@ ON_TABLES = [
     tdsv.CosineScorer(),
     tdsv.PLDAScorer(),
     tdsv.IVectorTransformer(),
+    tdsv.SCHMMPassphraseScorer(adapt_state_means=True),
 ]
 ARGUMENTS = {
+    tdsv.FrameWise: [PCA()],
     tdsv.TrialScorer: [tdsv.MAPSpeakerModel()],
     tdsv.ScoreNormalizer: [tdsv.MAPSpeakerModel(), ()],
 }

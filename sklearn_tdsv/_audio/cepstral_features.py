@@ -244,6 +244,22 @@ class CepstralFeatures(FrontEnd):
         front_end = Provenance(f"CepstralFeatures {self.fingerprint_}", (self,))
         return map_recordings(partial(self._utterance, front_end), as_recordings(X), self.n_jobs)
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the features of a frame.
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        ndarray of str objects
+        """
+        check_is_fitted(self)
+        static = ["log_energy"] * self.log_energy + [f"c{n + 1}" for n in range(self.n_cepstra)]
+        orders = ("delta_" * order for order in range(self.deltas + 1))
+        return np.array([prefix + name for prefix in orders for name in static], object)
+
     def find_sync_points(self, X: Any, n_sync_points: int) -> list[np.ndarray]:
         """Find word boundaries from the audio alone.
 

@@ -27,6 +27,7 @@ class FrontEnd(SequenceTransformer):
     """A transformer from audio, working at one sample rate."""
 
     drops_non_speech = False  # Whether silence and steady noise give an utterance of no frames.
+    highest_rate = 0  # Of one that hears each recording at its own rate, in place of one for all.
     sample_rate: int | None
     n_jobs: int | None
     _parameter_constraints: dict = {

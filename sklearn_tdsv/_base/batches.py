@@ -1,4 +1,4 @@
-"""Arithmetic on the positions of items in a batch."""
+"""Arithmetic on the rows of a batch, and on their positions."""
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
@@ -38,3 +38,8 @@ def join_rows(parts: Sequence[Any]) -> Any:
     if isinstance(parts[0], dict):
         return {name: join_rows([part[name] for part in parts]) for name in parts[0]}
     return type(parts[0])(*map(join_rows, zip(*parts, strict=True)))
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    """Scale each row to length one; a row of zeros stays."""
+    return rows / (np.sqrt(np.einsum("...d,...d->...", rows, rows))[..., None] + np.float32(1e-12))

@@ -81,4 +81,5 @@ def pack(checked: list[Utterance] | np.ndarray) -> PackedUtterances:
 
 def take_items(batch: Any, positions: np.ndarray) -> Any:
     """Select from a list of utterances, or from a container and keep its UBM."""
-    return batch[positions] if hasattr(batch, "shape") else [batch[at] for at in positions]
+    is_indexed = hasattr(batch, "shape") and not isinstance(batch, list)
+    return batch[positions] if is_indexed else [batch[at] for at in positions]

@@ -11,25 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._base.batches import group_positions
 from sklearn_tdsv._base.errors import UtteranceError
+from sklearn_tdsv._base.layers import are_enrollment_scores, marking
 from sklearn_tdsv._base.utterance import Utterance, check_front_end
 from sklearn_tdsv._base.validation import as_utterances, check_features, is_missing
 
-_ENROLLMENT_MARK = "enrollment_scores"
 _ONE_MODEL_ADVICE = (
     "Closed-set identification with one model would accept anybody. To verify claims, use "
     "`enroll` and `score_trials`, or `PassphraseVerifier`."
 )
-
-
-class EnrollmentScores(np.ndarray):
-    """Scores of the very takes that were enrolled. They are inflated, and fusion refuses them."""
-
-    __array_priority__ = 1.0  # So that the mark outlives a FeatureUnion's hstack.
-
-
-def are_enrollment_scores(X: Any) -> bool:
-    """Tell whether X came from a speaker model's `fit_transform`, as an array or a DataFrame."""
-    return isinstance(X, EnrollmentScores) or _ENROLLMENT_MARK in getattr(X, "attrs", ())
 
 
 class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
@@ -373,10 +362,7 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         -------
         ndarray of shape (n_utterances, n_models)
         """
-        scores: Any = self.fit(X, y).transform(X)
-        if hasattr(scores, "attrs"):  # `set_output` has made it a DataFrame.
-            scores.attrs[_ENROLLMENT_MARK] = True
-        return scores.view(EnrollmentScores) if isinstance(scores, np.ndarray) else scores
+        return self.fit(X, y).transform(X)
 
     def enroll(self, X: Any, y: Any) -> Self:
         """Add or replace models, from one upward, and leave the others untouched.
@@ -559,15 +545,18 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
 
     def _first_input(self, X: Any) -> Any:
         self._validate_params()
-        if are_enrollment_scores(X):
+        if are_enrollment_scores(X) and not self._takes_layer(X):
             raise ValueError(
                 f"{type(self).__name__} was given another speaker model's scores, not features. "
-                "Keep one speaker model in the pipeline; SCHMMPassphraseScorer already holds the "
-                "layer that MAPSpeakerModel is."
+                "Only SCHMMPassphraseScorer can follow a speaker model, and only MAPSpeakerModel."
             )
         self._forget_models()
         self.__dict__.pop("front_end_", None)
         return self.check_input(X, reset=True)
+
+    def _takes_layer(self, X: Any) -> bool:
+        """Tell whether X is the scores of a speaker model that this one builds on."""
+        return False
 
     def _learn(self, data: Any, speakers: np.ndarray | None) -> None:
         self.learn_background(data, speakers)
@@ -628,3 +617,8 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
             store.update(made)
             self.models_, self.classes_ = store, labels
         return self
+
+
+# Only now, since scikit-learn wraps these two for `set_output` while the class is being made.
+for _name in ("transform", "fit_transform"):
+    setattr(SpeakerModel, _name, marking(getattr(SpeakerModel, _name)))

@@ -2,7 +2,13 @@
 
 from typing import Self
 
+import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+
+
+def numbered_names(estimator: BaseEstimator, n_names: int) -> np.ndarray:
+    """Name output features as scikit-learn does for those that have no meaning of their own."""
+    return np.array([f"{type(estimator).__name__.lower()}{n}" for n in range(n_names)], object)
 
 
 class SequenceTransformer(TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]

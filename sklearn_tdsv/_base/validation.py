@@ -30,15 +30,27 @@ def as_items(X: Any, what: str = "X") -> list[Any]:
             f"{what} must be a sequence with one item per utterance; pass [x] for one."
         )
     if hasattr(X, "columns"):
+        if len(X.columns) == 1:  # As a ColumnTransformer gives it.
+            return list(X[X.columns[0]])
         raise ValueError(f"{what} is a data frame; pass one column of it, such as frame['path'].")
     return list(X)
+
+
+def _refuse_trials(X: Any) -> None:
+    is_list = isinstance(X, list | tuple) or (isinstance(X, np.ndarray) and X.ndim == 1)
+    if is_list and len(X) and hasattr(X[0], "enrollment"):
+        raise ValueError(
+            "X holds trials, and this step takes utterances. Wrap the steps up to the speaker "
+            "model in TrialScorer."
+        )
 
 
 def as_recordings(X: Any, what: str = "X") -> list[Recording]:
     """List a batch of audio."""
     if getattr(getattr(X, "dtype", None), "kind", "O") in "fiu":
         raise ValueError(f"{what} is a bare array; give a waveform as [(samples, sample_rate)].")
-    recordings = [as_recording(item) for item in as_items(X, what)]
+    _refuse_trials(items := as_items(X, what))
+    recordings = list(map(as_recording, items))
     if not recordings:
         raise ValueError(f"{what} holds no recording.")
     return recordings
@@ -114,6 +126,7 @@ def check_features(
     estimator: BaseEstimator, X: Any, *, reset: bool, allow_silence: bool = False
 ) -> list[Utterance] | np.ndarray:
     """Validate X, and return its utterances or, for a plain table, that table, with no copy."""
+    _refuse_trials(X)
     if isinstance(X, PackedUtterances):
         X = X.frames if X.is_table else X
     if isinstance(X, PackedUtterances) or _is_sequence_of_utterances(X):

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_tdsv._base.batches import unit_rows
+from sklearn_tdsv._base.jit import kernel
+from sklearn_tdsv._base.parameters import one_of
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES
-
-_CLAIMS_AT_ONCE = 4096
 
 
 def embeddings_of(utterances: Sequence[Utterance]) -> np.ndarray:
@@ -17,22 +18,18 @@ def embeddings_of(utterances: Sequence[Utterance]) -> np.ndarray:
     return np.array([own.frames.sum(axis=0, dtype=float) / max(len(own), 1) for own in utterances])
 
 
-def unit_length(rows: np.ndarray) -> np.ndarray:
-    """Scale each row to length one; a row of zeros stays."""
-    lengths = np.linalg.norm(rows, axis=-1, keepdims=True)
-    return rows / np.where(lengths > 0, lengths, 1)
-
-
+@kernel
 def paired_products(
     left: np.ndarray, right: np.ndarray, left_of: np.ndarray, right_of: np.ndarray
 ) -> np.ndarray:
     """Return the dot product of each listed pair of rows, without forming all pairs."""
-    parts = (
-        slice(start, start + _CLAIMS_AT_ONCE) for start in range(0, len(left_of), _CLAIMS_AT_ONCE)
-    )
-    return np.concatenate(
-        [np.einsum("nd,nd->n", left[left_of[own]], right[right_of[own]]) for own in parts]
-    )
+    products = np.empty(len(left_of))
+    for n in range(len(products)):
+        one, other, summed = left[left_of[n]], right[right_of[n]], 0.0
+        for d in range(len(one)):
+            summed += one[d] * other[d]
+        products[n] = summed
+    return products
 
 
 class CosineScorer(SpeakerModel):
@@ -40,6 +37,12 @@ class CosineScorer(SpeakerModel):
 
     It takes any table with an embedding in each row, such as your own x-vectors, or follows
     `SpeakerEmbeddings` or `IVectorTransformer`. Each is scaled to length one before the mean.
+
+    Parameters
+    ----------
+    average : {"embeddings", "scores"}, default="embeddings"
+        With "scores" it is the mean of the cosines to the takes. Impostors then score no higher
+        when more takes are enrolled, so one threshold suits any number.
 
     Attributes
     ----------
@@ -57,10 +60,20 @@ class CosineScorer(SpeakerModel):
     part_names = ("cosine",)
     stored_attributes = INPUT_ATTRIBUTES
     no_speech_score = -2.0
+    _parameter_constraints: dict = {"average": [one_of("embeddings", "scores")]}
+
+    def __init__(self, average: str = "embeddings") -> None:
+        self.average = average
+
+    @property
+    def allows_for_enrollment_size(self) -> bool:  # type: ignore[override]
+        """Whether the scores are averaged."""
+        return self.average == "scores"
 
     def make_model(self, utterances: list[Utterance]) -> np.ndarray:
         """Average the directions of the embeddings."""
-        return unit_length(unit_length(embeddings_of(utterances)).sum(axis=0))
+        mean = unit_rows(embeddings_of(utterances)).mean(axis=0)
+        return mean if self.average == "scores" else unit_rows(mean)
 
     def score_claims(
         self,
@@ -72,6 +85,8 @@ class CosineScorer(SpeakerModel):
         """Compute the cosines."""
         models, tests = (
             np.array([self.models_[own] for own in labels]),
-            unit_length(embeddings_of(data)),
+            unit_rows(embeddings_of(data)),
         )
+        if models.shape[1] != tests.shape[1]:  # The kernel takes that on trust.
+            raise ValueError(f"The models have {models.shape[1]} features, and X {tests.shape[1]}.")
         return paired_products(models, tests, label_of, utterance_of)[:, None]

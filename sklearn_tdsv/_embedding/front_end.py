@@ -1,14 +1,16 @@
 """The base of the front ends that run a pretrained network."""
 
 import os
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import scipy.fft
 import soxr
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_tdsv._audio.activity import detect_speech, loudness_weights
+from sklearn_tdsv._audio.activity import Activity, detect_speech, loudness_weights
 from sklearn_tdsv._audio.decoding import (
     check_speech_rate,
     load_speech,
@@ -18,12 +20,18 @@ from sklearn_tdsv._audio.decoding import (
 from sklearn_tdsv._audio.front_end import FrontEnd
 from sklearn_tdsv._audio.spectra import Framing, band_energies
 from sklearn_tdsv._base.blas import single_threaded_blas
-from sklearn_tdsv._base.parameters import N_JOBS
+from sklearn_tdsv._base.parameters import N_JOBS, NON_NEGATIVE
 from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._base.transformer import numbered_names
 from sklearn_tdsv._base.utterance import Provenance, Utterance, fingerprint
 from sklearn_tdsv._base.validation import as_recordings
 
 _RANGE_DB, _MARGIN_SECONDS = 35, 0.05  # Of the speech that trimming keeps.
+_WEIGHT_RANGE_DB, _LEAST_WEIGHT = (
+    30,
+    0.01,
+)  # A frame weighs 1 at the loudest, and least this far down.
+_HIGH_BAND_DB = (-55, -35)  # Around 6 kHz over 2 kHz: what resampling leaves, and dull speech.
 _SAME_OUTPUT = 0.01  # The relative difference that two exports of one model may show.
 
 
@@ -35,18 +43,23 @@ def _probe(rate: int) -> np.ndarray:
     return (0.1 * voice + 0.01 * np.sin(np.arange(rate) ** 2 % 9973)).astype(np.float32)
 
 
-def _speech_span(samples: np.ndarray, rate: int) -> slice:
+def _activity(samples: np.ndarray, rate: int) -> tuple[Activity, np.ndarray]:
+    """Find the speech, and return the time of each frame too."""
     framing = Framing(rate, 0.025, 0.01, 0.97)
     energies = band_energies(
         samples, framing, loudness_weights(framing)[:, None].astype(np.float32)
     )
-    times = framing.centres(
-        np.flatnonzero(detect_speech(energies[:, 0], 0.01, _RANGE_DB).is_speech)
-    )
-    return slice(
-        max(round((times[0] - _MARGIN_SECONDS) * rate), 0),
-        round((times[-1] + _MARGIN_SECONDS) * rate),
-    )
+    return detect_speech(energies[:, 0], 0.01, _RANGE_DB), framing.centres(np.arange(len(energies)))
+
+
+def _bandwidth(samples: np.ndarray, rate: int) -> float:
+    """Return 4 kHz for telephone speech at any rate, 8 kHz for wide speech, or a value between."""
+    size = rate // 50  # Under Hann's window, since Hamming's leaks more than the band may hold.
+    frames = np.resize(samples, (max(len(samples) // size, 1), size))
+    power = np.square(np.abs(scipy.fft.rfft(frames * np.hanning(size).astype("f4")))).sum(axis=0)
+    frequencies = scipy.fft.rfftfreq(size, 1 / rate)
+    low, high = (power[abs(frequencies - own) < 1250].sum() + 1e-30 for own in (2250, 5750))
+    return float(np.interp(10 * np.log10(high / low), _HIGH_BAND_DB, (4000, 8000)))
 
 
 class NeuralFrontEnd(FrontEnd):
@@ -55,10 +68,12 @@ class NeuralFrontEnd(FrontEnd):
     So it pickles small, and a model that is not the one that it was fitted with is refused.
     """
 
+    highest_rate = 16_000
     model: Any
     trim: bool
     _parameter_constraints: dict = {
         "model": [str, os.PathLike],
+        "padding": [NON_NEGATIVE],
         "trim": ["boolean"],
         "n_jobs": N_JOBS,
     }
@@ -94,6 +109,28 @@ class NeuralFrontEnd(FrontEnd):
         self.fingerprint_ = fingerprint(signs, repr(settings))
         return self
 
+    def checked_network(self) -> Any:
+        """Do as `network`, and refuse another model than the one that `fit` loaded.
+
+        Returns
+        -------
+        callable
+        """
+        check_is_fitted(self)
+        network = self.network()
+        if not hasattr(network, "probed"):
+            network.probed = self._probed(network)
+        if network.probed.shape != self.probe_.shape or not (
+            np.linalg.norm(network.probed - self.probe_)
+            <= _SAME_OUTPUT * np.linalg.norm(self.probe_)
+        ):
+            raise ValueError(
+                f"{self.model} is not the model that this front end was fitted with: its output on "
+                "a fixed signal differs. Put that model back (see the TDSV_MODELS variable), or "
+                "fit and enroll again."
+            )
+        return network
+
     def transform(self, X: Any) -> list[Utterance]:
         """Run the model on each recording, at whatever rate the model takes.
 
@@ -106,22 +143,25 @@ class NeuralFrontEnd(FrontEnd):
         -------
         list of Utterance
         """
-        check_is_fitted(self)
-        network = self.network()
-        if not hasattr(network, "probed"):
-            network.probed = self._probed(network)
-        if network.probed.shape != self.probe_.shape or not (
-            np.linalg.norm(network.probed - self.probe_)
-            <= _SAME_OUTPUT * np.linalg.norm(self.probe_)
-        ):
-            raise ValueError(
-                f"{self.model} is not the model that this front end was fitted with: its output on "
-                "a fixed signal differs. Put that model back, or fit and enroll again."
-            )
+        network = self.checked_network()
         front_end = Provenance(f"{type(self).__name__} {self.fingerprint_}", (self,))
         return map_recordings(
             partial(self._utterance, network, front_end), as_recordings(X), self.n_jobs
         )
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the dimensions of a frame.
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        ndarray of str objects
+        """
+        check_is_fitted(self)
+        return numbered_names(self, len(self.probe_))
 
     def _probed(self, network: Any) -> np.ndarray:
         with single_threaded_blas():
@@ -132,13 +172,23 @@ class NeuralFrontEnd(FrontEnd):
         samples = load_speech(recording, rate)
         if not samples.any():
             raise ValueError("is silent")
-        span = _speech_span(samples, rate) if self.trim else slice(0, None)
-        frames, times = network(
-            soxr.resample(samples[span], rate, network.rate)
-            if rate < network.rate
-            else samples[span]
+        activity, centres = _activity(samples, rate)
+        first, last = centres[activity.is_speech][[0, -1]] + (-_MARGIN_SECONDS, _MARGIN_SECONDS)
+        span = (
+            slice(max(round(first * rate), 0), round(last * rate)) if self.trim else slice(0, None)
         )
-        times = None if times is None else times + span.start / rate
-        return Utterance(
-            frames, free_speech=recording.free_speech, times=times, front_end=front_end
+        samples = samples[span]
+        frames, times = self._run(
+            network, soxr.resample(samples, rate, network.rate) if rate < network.rate else samples
         )
+        found = Utterance(frames, free_speech=recording.free_speech, front_end=front_end)
+        if times is None:
+            bandwidth = np.full(1, _bandwidth(samples, rate), np.float32)
+            return replace(found, columns={"bandwidth": bandwidth})
+        times = times + span.start / rate
+        loudness = np.clip(1 + activity.levels / _WEIGHT_RANGE_DB, 0, 1) * activity.is_speech
+        weights = np.interp(times, centres, loudness).clip(_LEAST_WEIGHT).astype(np.float32)
+        return replace(found, weights=weights, times=times)
+
+    def _run(self, network: Any, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+        return network(samples)

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import scipy.linalg
 
-from sklearn_tdsv._base.batches import group_positions
+from sklearn_tdsv._base.batches import group_positions, unit_rows
 from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.parameters import COUNT, FRACTION
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.utterance import Utterance, fingerprint
 from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES, label_codes
-from sklearn_tdsv._embedding.cosine import embeddings_of, paired_products, unit_length
+from sklearn_tdsv._embedding.cosine import embeddings_of, paired_products
 
 _LEAST_VARIANCE = 1e-6  # Of the noise in any direction, as a share of the mean total variance.
 
@@ -153,7 +153,7 @@ class PLDAScorer(SpeakerModel):
         return paired_products(models, tests, label_of, utterance_of)[:, None]
 
     def _normalized(self, rows: np.ndarray) -> np.ndarray:
-        return unit_length(rows - self.mean_) if self.normalize_length else rows - self.mean_
+        return unit_rows(rows - self.mean_) if self.normalize_length else rows - self.mean_
 
     def _projected(self, utterances: list[Utterance]) -> np.ndarray:
         rows = self._normalized(embeddings_of(utterances)) - self.centre_

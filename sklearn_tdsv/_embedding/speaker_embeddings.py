@@ -1,6 +1,6 @@
 """Speaker embeddings from an ONNX model of WeSpeaker, 3D-Speaker or sherpa-onnx."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,14 @@ _REPOSITORY, _REVISION = (
 )
 _LEAST_FRAMES = 20  # The networks pool over time after strides, and give NaN for too few.
 _MOST_FRAMES = 3000  # At a time, which bounds their memory.
+_NOISE_LEVEL = 10 ** (-45 / 20)  # Of the padding, to the speech.
 
 
 class _Network:
     """A model with the features that its own toolkit trained it on."""
 
     def __init__(self, path: Path, _modified: int) -> None:
-        runtime = import_extra("onnxruntime")
+        self.path, runtime = path, import_extra("onnxruntime")
         options = runtime.SessionOptions()
         options.intra_op_num_threads = 1  # Recordings are spread over threads instead.
         try:
@@ -73,18 +74,41 @@ class _Network:
 _loaded = lru_cache(4)(_Network)
 
 
+@cache
+def _noise() -> np.ndarray:
+    return np.random.RandomState(0).normal(size=1 << 16).astype(np.float32)
+
+
+class Embeddings(list):
+    """Utterances of one frame, which anything but a speaker model reads as a table."""
+
+    ndim = 2
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of the table."""
+        return len(self), self[0].frames.shape[1]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.concatenate([own.frames for own in self], dtype=dtype)
+
+
 class SpeakerEmbeddings(NeuralFrontEnd):
     """Turn each recording into one embedding, with a neural speaker model in ONNX.
 
     It runs the models of WeSpeaker and 3D-Speaker, as they export them or as sherpa-onnx does, and
     needs the ``neural`` extra. Follow it with `CosineScorer` or `PLDAScorer`. An embedding tells
-    the voice, and hardly the words.
+    the voice, and hardly the words. Each also has a column "bandwidth", in Hz. To a stock
+    estimator the output is a table.
 
     Parameters
     ----------
     model : path or str, default="3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
         A file. Or the name of one in the folder that TDSV_MODELS names, or else in the Hugging
         Face repository ``csukuangfj/speaker-embedding-models``. The default is CAM++.
+    padding : float, default=0
+        Seconds of faint noise to put on each side. The models take the mean spectrum off a clip,
+        and with it much of a short phrase's voice; about 0.15 s keeps more of that.
     trim : bool, default=True
         Leave out the silence before and after the speech.
     n_jobs : int, default=None
@@ -97,9 +121,15 @@ class SpeakerEmbeddings(NeuralFrontEnd):
     """
 
     def __init__(
-        self, model: Any = CAM_PLUS_PLUS, *, trim: bool = True, n_jobs: int | None = None
+        self,
+        model: Any = CAM_PLUS_PLUS,
+        *,
+        padding: float = 0,
+        trim: bool = True,
+        n_jobs: int | None = None,
     ) -> None:
         self.model = model
+        self.padding = padding
         self.trim = trim
         self.n_jobs = n_jobs
 
@@ -109,3 +139,25 @@ class SpeakerEmbeddings(NeuralFrontEnd):
         if not path.exists() and path.name == str(self.model):
             path = find_file(_REPOSITORY, path.name, _REVISION)
         return _loaded(path.resolve(), path.stat().st_mtime_ns)
+
+    def transform(self, X: Any) -> Embeddings:
+        """Run the model on each recording, at whatever rate the model takes.
+
+        Parameters
+        ----------
+        X : sequence of audio
+            Paths, bytes, open files, ``(samples, sample_rate)`` pairs or `Recording` items.
+
+        Returns
+        -------
+        list of Utterance
+            Each of one frame. ``np.asarray`` of the list has a row for each.
+        """
+        return Embeddings(super().transform(X))
+
+    def _run(self, network: _Network, samples: np.ndarray) -> tuple[np.ndarray, None]:
+        if self.padding:
+            level, samples = samples.std(), np.pad(samples, round(self.padding * network.rate))
+            noise = np.resize(_noise(), len(samples))
+            samples = samples + np.float32(_NOISE_LEVEL) * level * noise
+        return network(samples)

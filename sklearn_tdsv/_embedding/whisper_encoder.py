@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import scipy.fft
+from numba import float32
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.special import ndtr, softmax
+from scipy.special import softmax
 
+from sklearn_tdsv._base.elementary import exp
+from sklearn_tdsv._base.jit import kernel
 from sklearn_tdsv._embedding.model_files import import_extra
 
 RATE, STEP, N_FFT = 16_000, 160, 400
@@ -27,8 +30,19 @@ def _mel_filters(n_bands: int) -> np.ndarray:
     return np.column_stack(triangles).astype(np.float32)
 
 
-def _gelu(values: np.ndarray) -> np.ndarray:
-    return values * ndtr(values)
+@kernel
+def gelu(rows: np.ndarray) -> np.ndarray:
+    """Multiply each value by its normal probability (Abramowitz and Stegun 26.2.17), in place."""
+    for n in range(len(rows)):
+        row = rows[n]
+        for d in range(len(row)):
+            x = row[d]
+            t = float32(1) / (float32(1) + float32(0.2316419) * abs(x))
+            series = float32(1.781477937) + t * (float32(-1.821255978) + t * float32(1.330274429))
+            series = t * (float32(0.319381530) + t * (float32(-0.356563782) + t * series))
+            tail = series * float32(0.3989422804) * exp(float32(-0.5) * x * x)
+            row[d] = x * (float32(1) - tail if x > 0 else tail)
+    return rows
 
 
 class Encoder:
@@ -55,8 +69,8 @@ class Encoder:
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """Return the last layer's frames, one for each 20 ms."""
-        frames = _gelu(
-            self._convolve("conv2", _gelu(self._convolve("conv1", self._log_mel(samples), 1)), 2)
+        frames = gelu(
+            self._convolve("conv2", gelu(self._convolve("conv1", self._log_mel(samples), 1)), 2)
         )
         frames += self.positions[: len(frames)]
         for layer in (f"layers.{n}." for n in range(self._n_layers)):
@@ -66,7 +80,7 @@ class Encoder:
             hidden = self._linear(
                 f"{layer}fc1", self._normalize(f"{layer}final_layer_norm", frames)
             )
-            frames += self._linear(f"{layer}fc2", _gelu(hidden))
+            frames += self._linear(f"{layer}fc2", gelu(hidden))
         return self._normalize("layer_norm", frames)
 
     def _log_mel(self, samples: np.ndarray) -> np.ndarray:

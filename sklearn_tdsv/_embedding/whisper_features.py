@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_tdsv._base.parameters import NON_NEGATIVE
 from sklearn_tdsv._embedding.front_end import NeuralFrontEnd
 from sklearn_tdsv._embedding.model_files import find_file
 from sklearn_tdsv._embedding.whisper_encoder import RATE, STEP, Encoder
@@ -78,7 +77,6 @@ class WhisperFeatures(NeuralFrontEnd):
 
     _parameter_constraints: dict = {
         **NeuralFrontEnd._parameter_constraints,
-        "padding": [NON_NEGATIVE],
         "remove_position": ["boolean"],
     }
 

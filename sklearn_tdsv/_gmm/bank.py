@@ -16,6 +16,8 @@ from sklearn_tdsv._gmm.scoring_kernels import score_claims
 from sklearn_tdsv._gmm.ubm import find_top
 from sklearn_tdsv._gmm.ubm_utterances import UBMUtterances
 
+NO_STATE_MEANS = np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32)
+
 
 class ModelArrays(NamedTuple):
     """One model, or a stack of them, as `score_claims` takes it."""
@@ -23,13 +25,15 @@ class ModelArrays(NamedTuple):
     corrections: np.ndarray
     ratios: np.ndarray
     state_cuts: np.ndarray
+    state_rows: np.ndarray
+    row_of: np.ndarray
 
 
 class Bank(MutableMapping[Any, ModelArrays]):
     """Models by label, stacked for the kernel, with spare slots so that adding copies no other."""
 
     def __init__(self, n_expected: int) -> None:
-        self.arrays = ModelArrays(*np.zeros((3, 0)))
+        self.arrays = ModelArrays(*np.zeros((len(ModelArrays._fields), 0)))
         self.slots: dict[Any, int] = {}
         self._free_slots: list[int] = []
         self._n_expected = n_expected
@@ -68,8 +72,12 @@ class Bank(MutableMapping[Any, ModelArrays]):
         capacity = len(self.arrays.corrections)
         more = max(self._n_expected - capacity, capacity // 2, 1)
         shapes = [(capacity + more, *old.shape[1:]) for old in self.arrays]
-        grown = [aligned_zeros(1, math.prod(own)).reshape(own) for own in shapes[:2]]
-        grown.append(np.zeros(shapes[2], np.int64))
+        grown = [
+            aligned_zeros(1, math.prod(own)).reshape(own)
+            if old.dtype == np.float32
+            else np.zeros(own, old.dtype)
+            for old, own in zip(self.arrays, shapes, strict=True)
+        ]
         for old, new in zip(self.arrays, grown, strict=True):
             new[:capacity] = old
         self.arrays = ModelArrays(*grown)
@@ -121,10 +129,10 @@ class Recipe(NamedTuple):
 
 
 def no_states(
-    speaker: mixture.Mixture, label: Any, speech: Sequence[Utterance]
+    ubm: mixture.Mixture, speaker: mixture.Mixture, label: Any, speech: Sequence[Utterance]
 ) -> tuple[np.ndarray, ...]:
     """Stand in for the third layer in a model that has none."""
-    return np.zeros((len(speaker.weights), 0), np.float32), np.zeros(0, np.int64)
+    return np.zeros((len(speaker.weights), 0), np.float32), np.zeros(0, np.int64), *NO_STATE_MEANS
 
 
 def train_model(
@@ -134,5 +142,5 @@ def train_model(
     label, speech = model
     speaker = recipe.adapt(ubm, [utterance.frames for utterance in speech])
     return ModelArrays(
-        mixture.correction(ubm, speaker), *recipe.train_states(speaker, label, speech)
+        mixture.correction(ubm, speaker), *recipe.train_states(ubm, speaker, label, speech)
     )

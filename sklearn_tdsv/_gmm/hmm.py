@@ -9,6 +9,8 @@ import numpy as np
 from sklearn_tdsv._gmm.mixture import Mixture, adapt_weights
 from sklearn_tdsv._gmm.viterbi_kernels import best_path
 
+MOVED_MEANS = 32  # Of a state. Its few frames hardly touch the other Gaussians.
+
 
 class PassphraseHMM(NamedTuple):
     """State weights over the speaker's, as (n_components, n_states), and the sub-models' cuts."""
@@ -90,8 +92,10 @@ def train_hmm(
     relevance: float,
     min_frames: int,
     max_iter: int,
-) -> PassphraseHMM:
+) -> tuple[PassphraseHMM, np.ndarray]:
     """Alternate weight adaptation and Viterbi decoding until the segments stay put.
+
+    Return the model, and the state of each frame.
 
     A state with under `min_frames` frames a take is removed, the thinnest first and one at a
     time, since its neighbours gain its frames. Removals do not count towards `max_iter`.
@@ -129,4 +133,27 @@ def train_hmm(
         if np.array_equal(states, previous):
             break
         ratios = adapted(states)
-    return PassphraseHMM(ratios, state_cuts)
+    return PassphraseHMM(ratios, state_cuts), states
+
+
+def adapt_state_means(
+    speaker: Mixture, frames: np.ndarray, states: np.ndarray, centre: np.ndarray, relevance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """MAP-adapt each state's means from the speaker's, as in HiLAM (Larcher et al. 2014).
+
+    Return for each state the components that move, and the factors of ``[1, x - centre]`` that
+    this adds to their log-densities.
+    """
+    shares, moved, rows = posteriors(speaker.log_densities(frames)), [], []
+    for state in range(states.max() + 1):
+        counts = shares[states == state].sum(axis=0)
+        chosen = np.argsort(-counts, kind="stable")[:MOVED_MEANS]
+        means, counts = speaker.means[chosen], counts[chosen, None]
+        sums = shares[states == state][:, chosen].T @ frames[states == state]
+        shifts = (sums - counts * means) / (counts + relevance)
+        linear = shifts / speaker.variances[chosen]
+        moved.append(chosen)
+        rows.append(
+            np.column_stack([-(linear * (means + shifts / 2 - centre)).sum(axis=1), linear])
+        )
+    return np.array(moved), np.array(rows)

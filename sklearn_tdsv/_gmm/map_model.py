@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
@@ -15,7 +15,7 @@ from sklearn_tdsv._base.packed import PackedUtterances, pack
 from sklearn_tdsv._base.parameters import COUNT, N_JOBS, POSITIVE
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.threads import map_items, map_pieces
-from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES, check_features
+from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES, as_utterances, check_features
 from sklearn_tdsv._gmm import mixture
 from sklearn_tdsv._gmm.bank import (
     Bank,
@@ -153,6 +153,17 @@ class MAPSpeakerModel(SpeakerModel):
         else:
             ubm = UBMTransformer(n_jobs=self.n_jobs) if self.ubm is None else clone(self.ubm)
             self._use(ubm.fit(data.frames), data)
+
+    def fit_background(self, X: Any, speakers: Any = None) -> Self:
+        """Do as for any speaker model, but refuse embeddings."""
+        if not isinstance(self.ubm, FrozenEstimator) and all(
+            len(own) == 1 for own in as_utterances(X)
+        ):
+            raise ValueError(
+                f"{type(self).__name__} models many frames, and each of these utterances is one "
+                "vector. For embeddings use CosineScorer or PLDAScorer."
+            )
+        return super().fit_background(X, speakers)
 
     def set_up(self, data: PackedUtterances) -> None:
         """Take the UBM from the step before, or the frozen one."""

@@ -1,17 +1,22 @@
 """The pass-phrase HMM on top of the speaker GMM: Larcher's layer 3."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._base.blas import single_threaded_blas
+from sklearn_tdsv._base.layers import layer_of
+from sklearn_tdsv._base.packed import PackedUtterances
 from sklearn_tdsv._base.parameters import COUNT, FRACTION, WHOLE
+from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.utterance import Utterance, check_front_end
 from sklearn_tdsv._gmm import hmm
-from sklearn_tdsv._gmm.bank import Recipe, frame_cuts
+from sklearn_tdsv._gmm.bank import NO_STATE_MEANS, Recipe, frame_cuts
 from sklearn_tdsv._gmm.lanes import padded
 from sklearn_tdsv._gmm.map_model import MAPSpeakerModel
 from sklearn_tdsv._gmm.mixture import Mixture
@@ -21,14 +26,16 @@ _MOST_SEGMENTATIONS = 30  # Segments settle long before; this only ends a cycle.
 
 
 def _train_states(
+    ubm: Mixture,
     speaker: Mixture,
     label: Any,
     speech: Sequence[Utterance],
     *,
     n_states: int,
     constrained: bool,
+    adapt_means: bool,
     **settings: Any,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, ...]:
     takes = [utterance for utterance in speech if not utterance.free_speech]
     if not takes:
         raise ValueError(f"Model {label!r} has only free speech; it needs a pass-phrase take.")
@@ -40,7 +47,7 @@ def _train_states(
         )
     if n_points[0] >= n_states:
         raise ValueError(f"Model {label!r} has {n_points[0]} sync points; n_states must be higher.")
-    trained = hmm.train_hmm(
+    trained, states = hmm.train_hmm(
         speaker,
         [take.frames for take in takes],
         cuts,
@@ -52,7 +59,15 @@ def _train_states(
     ratios[:, : trained.ratios.shape[1]] = trained.ratios
     state_cuts = np.zeros(n_states + 2, np.int64)
     state_cuts[: 1 + len(trained.state_cuts)] = [len(trained.state_cuts), *trained.state_cuts]
-    return ratios, state_cuts
+    if not adapt_means:
+        return ratios, state_cuts, *NO_STATE_MEANS
+    frames = np.concatenate([take.frames for take in takes])
+    moved, rows = hmm.adapt_state_means(speaker, frames, states, ubm.centre, settings["relevance"])
+    state_rows = np.zeros((n_states * moved.shape[1], padded(rows.shape[2])), np.float32)
+    state_rows[: moved.size, : rows.shape[2]] = np.concatenate(rows)
+    row_of = np.full(ratios.shape, -1, np.int32)
+    row_of[moved, np.arange(len(moved))[:, None]] = np.arange(moved.size).reshape(moved.shape)
+    return ratios, state_cuts, state_rows, row_of
 
 
 class SCHMMPassphraseScorer(MAPSpeakerModel):
@@ -60,7 +75,8 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
 
     The states share the speaker's Gaussians and differ in their weights. `score_parts` gives
     the log-likelihood ratios of the two layers, GMM then HMM, and the score mixes them by Eq. 5.
-    Utterances marked `free_speech` train the GMM only.
+    Utterances marked `free_speech` train the GMM only. In a Pipeline it may follow a
+    `MAPSpeakerModel`, whose parameters then make the GMM.
 
     Parameters
     ----------
@@ -77,6 +93,11 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
     constrained : bool, default=True
         Tie the path to the utterances' sync points, in training and in test. A test with another
         number of them than its model, or a model with none, is decoded freely.
+    adapt_state_means : bool, default=False
+        Adapt each state's means as well as its weights. That is HiLAM, the baseline of RSR2015.
+    speaker_model : MAPSpeakerModel, default=None
+        Make the GMM with its `relevance_factor`, `adapt_weights` and `adapt_variances`, in place of
+        this estimator's own.
     adapt_weights, adapt_variances, n_top, n_jobs
         As for `MAPSpeakerModel`.
 
@@ -110,6 +131,8 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
         "hmm_weight": [FRACTION],
         "min_state_frames": [WHOLE],
         "constrained": ["boolean"],
+        "adapt_state_means": ["boolean"],
+        "speaker_model": [MAPSpeakerModel, None],
     }
     part_names = ("gmm", "hmm")
     mixing_parameters = ("hmm_weight",)
@@ -123,6 +146,8 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
         relevance_factor: float = 14,
         min_state_frames: int = 2,
         constrained: bool = True,
+        adapt_state_means: bool = False,
+        speaker_model: MAPSpeakerModel | None = None,
         adapt_weights: bool = False,
         adapt_variances: bool = False,
         n_top: int | None = DEFAULT_N_TOP,
@@ -140,6 +165,8 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
         self.hmm_weight = hmm_weight
         self.min_state_frames = min_state_frames
         self.constrained = constrained
+        self.adapt_state_means = adapt_state_means
+        self.speaker_model = speaker_model
 
     @property
     def n_states_(self) -> np.ndarray:
@@ -181,10 +208,61 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
                 ratios, state_cuts = self._hmm(label)
                 densities = self._speaker(label).log_densities(utterance.frames)
                 shares = hmm.posteriors(np.take_along_axis(densities, components, axis=1))
-                emissions = np.log(np.einsum("tk,tks->ts", shares, ratios[components]))
+                factors, arrays = ratios[components], self._arrays(label)
+                if arrays.row_of.size:
+                    centred = np.c_[np.ones(len(shares)), utterance.frames - self.ubm_.centre]
+                    gains = centred @ arrays.state_rows[:, : centred.shape[1]].T
+                    rows = arrays.row_of[components, : ratios.shape[1]]
+                    gains = gains[np.arange(len(rows))[:, None, None], rows]
+                    factors = factors * np.exp(np.where(rows >= 0, gains, 0))
+                emissions = np.log(np.einsum("tk,tks->ts", shares, factors))
                 cuts = frame_cuts(utterance, self.constrained)
                 alignments.append(hmm.viterbi(emissions, cuts, state_cuts)[1])
         return alignments
+
+    def after(self, earlier: SpeakerModel) -> Self:
+        """Return one estimator that does what this one does after another in a Pipeline.
+
+        Parameters
+        ----------
+        earlier : MAPSpeakerModel
+            The step before.
+
+        Returns
+        -------
+        SCHMMPassphraseScorer
+        """
+        if type(earlier) is not MAPSpeakerModel:
+            raise ValueError(f"{type(self).__name__} cannot follow {type(earlier).__name__}.")
+        twin = copy.copy(self)
+        twin.ubm, twin.speaker_model = self.ubm or earlier.ubm, clone(earlier).set_params(ubm=None)
+        return twin
+
+    def check_input(self, X: Any, *, reset: bool) -> PackedUtterances:
+        """Take the speech from the scores of a `MAPSpeakerModel`, if that is the step before."""
+        layer = layer_of(X) if self._takes_layer(X) else None
+        if reset:
+            self.speaker_model_ = layer.model.with_models({}) if layer else None
+        return super().check_input(layer.input if layer else X, reset=reset)
+
+    def learn_background(self, data: PackedUtterances, speakers: np.ndarray | None) -> None:
+        """Take the UBM of the `MAPSpeakerModel` before, or else find one as that would."""
+        if self.speaker_model_ is None:
+            super().learn_background(data, speakers)
+        else:
+            self.set_up(data)
+
+    def set_up(self, data: PackedUtterances) -> None:
+        """Take the UBM from the steps before, or the frozen one."""
+        if self.speaker_model_ is None:
+            super().set_up(data)
+        elif self.ubm is None:
+            self.ubm_, self.front_end_ = self.speaker_model_.ubm_, self.speaker_model_.front_end_
+        else:
+            raise ValueError("The UBM is given twice: by `ubm=` and by the step before. Keep one.")
+
+    def _takes_layer(self, X: Any) -> bool:
+        return (layer := layer_of(X)) is not None and type(layer.model) is MAPSpeakerModel
 
     def combine(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
         """Mix the two layers by Eq. 5."""
@@ -197,7 +275,7 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
         return {"voice": self.combine(parts), "phrase": parts["hmm"] - parts["gmm"]}
 
     def _hmm(self, label: Any) -> hmm.PassphraseHMM:
-        _, ratios, row = self._arrays(label)
+        _, ratios, row, *_ = self._arrays(label)
         state_cuts = row[1 : 1 + row[0]]
         return hmm.PassphraseHMM(ratios[:, : state_cuts[-1]], state_cuts)
 
@@ -206,7 +284,9 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
             _train_states,
             n_states=self.n_states,
             constrained=self.constrained,
+            adapt_means=self.adapt_state_means,
             relevance=self.relevance_factor,
             min_frames=self.min_state_frames,
         )
-        return super()._recipe()._replace(train_states=train_states)
+        second_layer = getattr(self, "speaker_model_", None) or self.speaker_model or self
+        return MAPSpeakerModel._recipe(second_layer)._replace(train_states=train_states)

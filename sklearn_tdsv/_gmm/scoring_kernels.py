@@ -74,6 +74,32 @@ def state_emissions(
         out[n] = log(out[n])
 
 
+@helper
+def adapted_emissions(
+    expanded: np.ndarray,
+    components: np.ndarray,
+    shares: np.ndarray,
+    masses: np.ndarray,
+    ratios: np.ndarray,
+    state_rows: np.ndarray,
+    row_of: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """Do as `state_emissions`, for states whose means differ from the speaker's (HiLAM)."""
+    stride = ratios.shape[1]
+    for t in range(len(components)):
+        for s in range(stride):
+            mixed = float32(0)
+            for k in range(components.shape[1]):
+                component, products = components[t, k], float32(0)
+                if row_of[component, s] >= 0:
+                    row = state_rows[row_of[component, s]]
+                    for d in range(len(row)):
+                        products += expanded[t, d] * row[d]
+                mixed += shares[k, t] * ratios[component, s] * exp(min(products, float32(40)))
+            out[t * stride + s] = log(mixed / masses[t])
+
+
 @kernel
 def score_claims(
     frames: np.ndarray,
@@ -88,6 +114,8 @@ def score_claims(
     corrections: np.ndarray,
     ratios: np.ndarray,
     state_cuts: np.ndarray,
+    state_rows: np.ndarray,
+    row_of: np.ndarray,
     vectors: tuple,
     out: np.ndarray,
 ) -> None:
@@ -96,6 +124,7 @@ def score_claims(
     Utterance u owns the frames, sync `cuts` and claimed models between its offsets. By model,
     `ratios` is state weight over speaker weight, and a row of `state_cuts` is their number,
     then the cuts. A test with another number of cuts than the model is decoded freely.
+    `row_of` is empty, or tells for each component and state which of `state_rows` moves its mean.
     `vectors` has an item for each `WIDTH` columns of `corrections`. A tuple's length is part of its
     type, so the compiler knows how long a row is, and unrolls the loop over it.
     """
@@ -126,7 +155,19 @@ def score_claims(
                 masses,
             )
             if stride:
-                state_emissions(top, shares, masses, ratios[model], emissions)
+                if row_of.shape[1]:
+                    adapted_emissions(
+                        expanded,
+                        top,
+                        shares,
+                        masses,
+                        ratios[model],
+                        state_rows[model],
+                        row_of[model],
+                        emissions,
+                    )
+                else:
+                    state_emissions(top, shares, masses, ratios[model], emissions)
                 n_cuts = state_cuts[model, 0]
                 all_states[1] = state_cuts[model, n_cuts]
                 constrained = n_cuts == len(frame_cuts)

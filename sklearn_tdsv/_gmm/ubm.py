@@ -244,6 +244,36 @@ class UBMTransformer(SequenceTransformer):
         """
         return float(self.score_samples(X).mean())
 
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of the supervectors, by component and feature.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Those of the frames.
+
+        Returns
+        -------
+        ndarray of str objects
+        """
+        check_is_fitted(self, "mixture_")
+        names = [f"x{n}" for n in range(self.n_features_in_)]
+        if input_features is not None:
+            if len(input_features) != len(names):
+                raise ValueError(
+                    "input_features should have length equal to the number of features."
+                )
+            if not np.array_equal(
+                getattr(self, "feature_names_in_", input_features), input_features
+            ):
+                raise ValueError("input_features is not equal to feature_names_in_.")
+        names = (
+            getattr(self, "feature_names_in_", names) if input_features is None else input_features
+        )
+        return np.array(
+            [f"ubm{n}_{own}" for n in range(len(self.weights_)) for own in names], object
+        )
+
     def restore(self) -> None:
         """Check the mixture once the estimator is read from a model file."""
         self.mixture_.check(self.n_features_in_)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,11 +11,13 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import has_fit_parameter
 
+from sklearn_tdsv._audio.front_end import HIGHEST_DEFAULT_RATE, FrontEnd
 from sklearn_tdsv._base.errors import taken_from
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._base.validation import Labels, as_utterances
+from sklearn_tdsv._scores.conditions import EnrollmentCondition
 from sklearn_tdsv._scores.pipelines import parts_of, unfrozen
 
 # One recording, as an utterance from each front end of an engine; empty if it holds no speech.
@@ -54,12 +57,15 @@ class RawScores(NamedTuple):
     `evidence` holds "voice", perhaps "phrase", and "joint" where there are second utterances: the
     voice evidence of both. It is NaN in a trial that has none. `faults` is what the speaker
     models' `explain` gave, `columns` the fusion's input, and `parts` the first model's scores.
+    If that model can tell where an attempt `shares_sound` with the takes, and a fusion follows,
+    the evidence also holds its own voice score as "first".
     """
 
     evidence: dict[str, np.ndarray]
     faults: dict[str, np.ndarray]
     columns: np.ndarray
     parts: np.ndarray
+    shares_sound: np.ndarray
 
 
 def _run(steps: list[Any], batch: Any) -> Any:
@@ -130,6 +136,23 @@ class Engine:
             (step.sample_rate_ for step in steps if hasattr(step, "sample_rate_")), default=None
         )
 
+    @cached_property
+    def rates(self) -> tuple[int, int]:
+        """The least and the greatest rate worth decoding at, so that no front end hears less."""
+        steps = (step for chain in self.chains for step in chain.analysis)
+        highest, least = max(getattr(step, "highest_rate", 0) for step in steps), self.sample_rate
+        return (least, max(least, highest)) if least else (0, HIGHEST_DEFAULT_RATE)
+
+    @cached_property
+    def reads_only_samples(self) -> bool:
+        """Whether every chain begins with one of this package's front ends."""
+        return all(isinstance(unfrozen(own.analysis[0]), FrontEnd) for own in self.chains)
+
+    @property
+    def first(self) -> "Engine":
+        """The engine of the first speaker model alone."""
+        return Engine(self.chains[:1], self.branches[:1])
+
     @property
     def has_free_speech_branch(self) -> bool:
         """Whether a speaker model is enrolled from free speech, and scores a second utterance."""
@@ -156,8 +179,12 @@ class Engine:
 
     @property
     def known_tails(self) -> dict[str, np.ndarray]:
-        """The speaker model's `known_tails`, if its evidence is the engine's."""
-        return self.models[0].known_tails() if self.fusion is None else {}
+        """The speaker models' `known_tails`, for the evidence that no fusion replaces."""
+        if self.fusion is None:
+            return self.models[0].known_tails()
+        # The quantile of a sum is at most the sum of the quantiles, for tails like these.
+        tails = [own["phrase"] for model in self.models if "phrase" in (own := model.known_tails())]
+        return {"phrase": np.sum(tails, axis=0)} if tails else {}
 
     def estimators(self) -> Iterator[Any]:
         """Yield every estimator in the engine."""
@@ -193,7 +220,15 @@ class Engine:
 
     def analyse(self, recordings: list[Recording]) -> list[Speech]:
         """Run the steps that read the audio."""
-        return _as_speech([_run(own.analysis, recordings) for own in self.chains], recordings)
+        first = as_utterances(_run(self.chains[0].analysis, recordings))
+        spoken = np.flatnonzero(list(map(len, first)))  # The other front ends may refuse silence.
+        if not len(spoken):
+            return [()] * len(recordings)
+        chosen = [recordings[at] for at in spoken]
+        with taken_from(spoken):
+            others = [_run(own.analysis, chosen) for own in self.chains[1:]]
+        found = iter(_as_speech([[first[at] for at in spoken], *others], chosen))
+        return [next(found) if len(own) else () for own in first]
 
     def fit_background(self, analysed: Sequence[Speech], labels: Labels) -> Self:
         """Fit the later steps and the speaker models, on what `analyse` returned."""
@@ -232,11 +267,16 @@ class Engine:
 
     def keep_for_enrollment(self, speech: Speech) -> Speech:
         """Drop what no speaker model needs of enrolled speech."""
-        if len(self.branches) > len(self.chains):  # Models on one chain may need different parts.
-            return speech
-        return tuple(
-            model.keep_for_enrollment(own) for model, own in zip(self.models, speech, strict=True)
-        )
+        kept = list(speech)
+        for number, utterance in enumerate(speech):
+            readers = [
+                model
+                for branch, model in zip(self.branches, self.models, strict=True)
+                if branch.chain == number and not _reads_only_length(model)
+            ]
+            if len(readers) == 1:  # Models on one chain may need different parts.
+                kept[number] = readers[0].keep_for_enrollment(utterance)
+        return tuple(kept)
 
     def enroll(self, people: Mapping[Any, Sequence[Speech]]) -> list[SpeakerModel]:
         """Return a scorer for each branch, with everybody enrolled who has speech for it."""
@@ -276,16 +316,22 @@ class Engine:
                 parts = scorer.name_parts(tables[-1])
                 columns[:, n], found = branch.weight * scorer.combine(parts), scorer.evidence(parts)
                 voices.append(found["voice"])
-                phrases += [found["phrase"]] if "phrase" in found else []
+                if "phrase" in found:
+                    phrases.append((found["phrase"], "phrase" in scorer.known_tails()))
                 faults = scorer.explain(parts) | faults
             elif second_of is not None and len(with_second):
                 table = self._parts(
                     branch, scorer, claims[with_second], speech, second_of[with_second]
                 )
                 columns[with_second, n] = branch.weight * scorer.combine(scorer.name_parts(table))
-        evidence = {"voice": np.add.reduce(voices) / len(voices)} | (
-            {"phrase": phrases[0]} if phrases else {}
-        )
+        evidence = {"voice": np.add.reduce(voices) / len(voices)}
+        if phrases:  # Those with known tails are log-odds, and add up.
+            known = [own for own, is_known in phrases if is_known]
+            evidence["phrase"] = np.add.reduce(known) if known else phrases[0][0]
+        shares_sound = np.zeros(len(claims), bool)
+        if hasattr(scorers[0], "shares_sound") and self.branches[0].speech != "free":
+            shares_sound = scorers[0].shares_sound(scorers[0].name_parts(tables[0]))
+            evidence |= {} if self.fusion is None else {"first": voices[0]}
         if second_of is not None:
             evidence["joint"] = np.full(len(claims), np.nan)
             if self.fusion is None and len(with_second):
@@ -293,7 +339,7 @@ class Engine:
                 seconds = [speech[at][0] for at in second_of[with_second]]
                 free = scorers[0].score_free_speech(seconds, claims[with_second].tolist())
                 evidence["joint"][with_second] = voices[0][with_second] + free
-        return RawScores(evidence, faults, columns, tables[0])
+        return RawScores(evidence, faults, columns, tables[0], shares_sound)
 
     def fuse(self, raw: RawScores) -> RawScores:
         """Put the fusion's score in the evidence, for the trials that have all of its columns."""
@@ -339,6 +385,10 @@ class Engine:
                 self.chains[branch.chain].annotation, [speech[at][branch.chain] for at in used]
             )
             return scorer.score_parts(batch, claims, position_of)
+
+
+def _reads_only_length(model: SpeakerModel) -> bool:
+    return isinstance(model, EnrollmentCondition) and model.name == "length"
 
 
 def _with_background(

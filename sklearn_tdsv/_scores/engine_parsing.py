@@ -15,7 +15,7 @@ from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.transformer import SequenceTransformer
 from sklearn_tdsv._base.utterance import Provenance
 from sklearn_tdsv._scores.engine import Branch, Chain, Engine
-from sklearn_tdsv._scores.pipelines import flat_steps, parts_of, unfrozen
+from sklearn_tdsv._scores.pipelines import flat_steps, join_layers, parts_of, unfrozen
 from sklearn_tdsv._scores.trial_scorer import TrialScorer
 
 _FORMS = (
@@ -36,6 +36,9 @@ def parse_engine(estimator: Any, *, keep_fitted: bool = False) -> Engine:
     if not steps or not isinstance(unfrozen(steps[0]), TrialScorer | FeatureUnion):
         if keep_fitted and steps and hasattr(steps[-1], "models_"):
             steps = list(map(FrozenEstimator, steps))
+        ends = [n + 1 for n, own in enumerate(steps) if isinstance(unfrozen(own), SpeakerModel)]
+        if ends and ends[-1] == len(steps) - 1 and hasattr(steps[-1], "decision_function"):
+            return _assemble([(steps[:end], "all", 1.0) for end in ends], steps[-1])
         return _assemble([(steps, "all", 1.0)], None)
 
     columns = [_read_scorer(scorer, weight) for scorer, weight in _trial_scorers(steps[0])]
@@ -127,6 +130,7 @@ def _assemble(columns: list[tuple[list[Any], str, float]], fusion: Any) -> Engin
         if not steps or not isinstance(unfrozen(steps[-1]), SpeakerModel):
             found = type(unfrozen(steps[-1])).__name__ if steps else "nothing"
             raise ValueError(f"{_FORMS}; this one ends in {found}.")
+        steps = join_layers(steps)
         if any(isinstance(unfrozen(step), SpeakerModel) for step in steps[:-1]):
             raise ValueError(f"{_FORMS}; this one has two speaker models in a row.")
         chain = _chain(steps[:-1], steps[-1])

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 from sklearn.base import clone
 from sklearn.cluster import KMeans
+from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
@@ -82,6 +83,8 @@ class Expert:
             return self.platt.decision_function(self.classifier.decision_function(X)[:, None])
         final = self.classifier[-1] if isinstance(self.classifier, Pipeline) else self.classifier
         if isinstance(final, LogisticRegression):
+            if final is self.classifier:  # Its own method spends most of its time on checks.
+                return (X * final.coef_[0]).sum(axis=1) + final.intercept_[0] + self.shift
             return self.classifier.decision_function(X) + self.shift
         margin = self.least_probability
         return logit(margin + (1 - 2 * margin) * self.classifier.predict_proba(X)[:, 1])
@@ -95,6 +98,9 @@ class ClusteredScoreFusion(ScoreClassifier):
     class takes a logistic regression on all the trials, and fits only its offset. A trial with a
     score further outside the training range than that range is wide is never accepted.
 
+    It may also come straight after speaker models in a Pipeline. It then learns from takes that
+    are held out of the enrollment, a third at a time, and gives log-odds for every model.
+
     Parameters
     ----------
     n_clusters : int, default=1
@@ -102,6 +108,12 @@ class ClusteredScoreFusion(ScoreClassifier):
     estimator : str or classifier, default="logistic"
         "logistic"; one of the paper's "mlp", "c45", "svm", "bayes_net", "cart" and "rep"; or any
         classifier with `predict_proba` or `decision_function`.
+    cluster_on, classify_on : list of int, default=None
+        The columns that k-means sees, and those that the classifiers see; by default all. So the
+        clusters may follow a condition, such as a column of `EnrollmentCondition`.
+    fallback : bool, default=True
+        If False, as in the paper, a cluster has its own classifier however few trials it holds,
+        and one that holds a single class always answers with that.
     random_state : int, RandomState or None, default=0
         Seeds k-means and the named classifiers.
 
@@ -113,6 +125,8 @@ class ClusteredScoreFusion(ScoreClassifier):
         In the units of the scores.
     estimators_ : list of classifiers
         Each cluster's, fitted on standardised scores.
+    is_fallback_ : ndarray of bool, of shape (n_clusters,)
+        Which clusters took the logistic regression on all the trials.
     n_features_in_ : int
 
     Examples
@@ -132,6 +146,8 @@ class ClusteredScoreFusion(ScoreClassifier):
             HasMethods(["fit", "predict_proba"]),
             HasMethods(["fit", "decision_function"]),
         ],
+        **{name: ["array-like", None] for name in ("cluster_on", "classify_on")},
+        "fallback": ["boolean"],
         "random_state": ["random_state"],
     }
     stored_attributes = (
@@ -141,13 +157,24 @@ class ClusteredScoreFusion(ScoreClassifier):
         "plausible_range_",
         "absurd_log_odds_",
         "experts_",
+        "is_fallback_",
     )
 
     def __init__(
-        self, n_clusters: int = 1, estimator: Any = "logistic", *, random_state: Any = 0
+        self,
+        n_clusters: int = 1,
+        estimator: Any = "logistic",
+        *,
+        cluster_on: Any = None,
+        classify_on: Any = None,
+        fallback: bool = True,
+        random_state: Any = 0,
     ) -> None:
         self.n_clusters = n_clusters
         self.estimator = estimator
+        self.cluster_on = cluster_on
+        self.classify_on = classify_on
+        self.fallback = fallback
         self.random_state = random_state
 
     @property
@@ -173,38 +200,52 @@ class ClusteredScoreFusion(ScoreClassifier):
         """
         rows, y, weights = self._training_rows(X, y, sample_weight)
         seed = check_random_state(self.random_state).randint(2**31)
+        points, inputs = (self._columns(rows, name) for name in ("cluster_on", "classify_on"))
         self.centers_ = np.zeros((1, rows.shape[1]))
         if self.n_clusters > 1:
             # Equal scores with both labels are two rows, and one point.
-            n_clusters = min(self.n_clusters, len(set(map(bytes, rows))))
-            self.centers_ = (
-                KMeans(n_clusters, random_state=seed)
-                .fit(rows, sample_weight=weights)
-                .cluster_centers_
-            )
+            n_clusters = min(self.n_clusters, len(set(map(bytes, points))))
+            clusters = KMeans(n_clusters, random_state=seed).fit(points, sample_weight=weights)
+            self.centers_ = np.zeros((n_clusters, rows.shape[1]))
+            self.centers_[:, self._chosen("cluster_on")] = clusters.cluster_centers_
         self.cluster_centers_ = self.centers_ * self.scale_ + self.mean_
-        width = np.ptp(rows, axis=0)
+        width = np.ptp(inputs, axis=0)
         reach = np.where(width > 0, width, np.inf)
-        self.plausible_range_ = (rows.min(axis=0) - reach, rows.max(axis=0) + reach)
+        self.plausible_range_ = (inputs.min(axis=0) - reach, inputs.max(axis=0) + reach)
         self.absurd_log_odds_ = -np.log(max(weights.sum(), len(y)) + 1)
 
-        is_named = isinstance(self.estimator, str)
-        cluster_of, overall = self._nearest(rows), None
-        self.experts_ = []
-        for cluster in range(len(self.centers_)):
-            own = cluster_of == cluster
-            if np.bincount(y[own], minlength=2).min() < _LEAST_OF_EACH_CLASS:
-                overall = overall or Expert(_logistic(), rows, y, weights, seed)
-                self.experts_.append(overall.shifted(rows[own], y[own], weights[own]))
-                continue
-            classifier = (
-                _named(self.estimator, rows.shape[1], seed) if is_named else clone(self.estimator)
-            )
-            with warnings.catch_warnings():
-                if is_named:  # Like WEKA's, our perceptron trains for a fixed time.
-                    warnings.simplefilter("ignore", ConvergenceWarning)
-                self.experts_.append(Expert(classifier, rows[own], y[own], weights[own], seed))
+        members = self._nearest(rows) == np.arange(len(self.centers_))[:, None]
+        rarest = np.array([np.bincount(y[own], minlength=2).min() for own in members])
+        self.is_fallback_ = (rarest < _LEAST_OF_EACH_CLASS * self.fallback) | ~members.any(axis=1)
+        overall = Expert(_logistic(), inputs, y, weights, seed) if self.is_fallback_.any() else None
+        self.experts_ = [
+            overall.shifted(inputs[own], y[own], weights[own])
+            if overall and is_fallback
+            else self._expert(inputs[own], y[own], weights[own], seed)
+            for own, is_fallback in zip(members, self.is_fallback_, strict=True)
+        ]
         return self
+
+    def _expert(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Expert:
+        if y.min() == y.max():  # Half a trial of the other class keeps the log-odds finite.
+            more = np.r_[X, X[:1]], np.r_[y, 1 - y[0]], np.r_[weights, 0.5]
+            return Expert(DummyClassifier(), *more, seed)
+        if not isinstance(self.estimator, str):
+            return Expert(clone(self.estimator), X, y, weights, seed)
+        with warnings.catch_warnings():  # Like WEKA's, our perceptron trains for a fixed time.
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            return Expert(_named(self.estimator, X.shape[1], seed), X, y, weights, seed)
+
+    def _chosen(self, name: str) -> Any:
+        return slice(None) if getattr(self, name) is None else np.asarray(getattr(self, name))
+
+    def _columns(self, rows: np.ndarray, name: str) -> np.ndarray:
+        try:
+            return np.ascontiguousarray(rows[:, self._chosen(name)])
+        except IndexError:
+            raise ValueError(
+                f"{name} must list some of the {rows.shape[1]} columns, not {getattr(self, name)}."
+            ) from None
 
     def predict_cluster(self, X: Any) -> np.ndarray:
         """Find the cluster that decides each trial.
@@ -221,15 +262,15 @@ class ClusteredScoreFusion(ScoreClassifier):
         return self._nearest(self._test_rows(X))
 
     def _nearest(self, rows: np.ndarray) -> np.ndarray:
+        # A centre is 0 in the columns that k-means did not see, so they add nothing.
         return ((self.centers_**2).sum(axis=1) - 2 * rows @ self.centers_.T).argmin(axis=1)
 
     def _log_odds(self, standardized: np.ndarray) -> np.ndarray:
-        expert_of = self._nearest(standardized)
-        log_odds = np.empty(len(standardized))
+        expert_of, inputs = self._nearest(standardized), self._columns(standardized, "classify_on")
+        log_odds = np.empty(len(inputs))
         for number in np.unique(expert_of):
-            log_odds[expert_of == number] = self.experts_[number].log_odds(
-                standardized[expert_of == number]
-            )
+            own = expert_of == number
+            log_odds[own] = self.experts_[number].log_odds(inputs[own])
         low, high = self.plausible_range_
-        is_absurd = ((standardized < low) | (standardized > high)).any(axis=1)
+        is_absurd = ((inputs < low) | (inputs > high)).any(axis=1)
         return np.where(is_absurd, np.minimum(log_odds, self.absurd_log_odds_), log_odds)

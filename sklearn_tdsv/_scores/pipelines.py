@@ -7,6 +7,8 @@ from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from sklearn_tdsv._base.speaker_model import SpeakerModel
+
 
 def unfrozen(estimator: Any) -> Any:
     """Return the estimator inside any `FrozenEstimator`."""
@@ -32,3 +34,14 @@ def parts_of(estimator: Any, *, frozen_too: bool) -> Iterator[Any]:
         is_pipeline = isinstance(estimator, Pipeline)
         for part in estimator if is_pipeline else estimator.get_params(deep=False).values():
             yield from parts_of(part, frozen_too=frozen_too)
+
+
+def join_layers(steps: list[Any]) -> list[Any]:
+    """Make one step of a speaker model and a last one that builds on it."""
+    *front, last = steps
+    if not (front and isinstance(unfrozen(front[-1]), SpeakerModel)):
+        return steps
+    if not hasattr(last, "after"):
+        raise ValueError(f"{type(unfrozen(last)).__name__} cannot follow a speaker model here.")
+    joined = unfrozen(last).after(unfrozen(front[-1]))
+    return [*front[:-1], FrozenEstimator(joined) if isinstance(last, FrozenEstimator) else joined]

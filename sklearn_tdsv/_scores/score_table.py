@@ -11,13 +11,25 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from sklearn_tdsv._base.speaker_model import are_enrollment_scores
+from sklearn_tdsv._base.layers import are_enrollment_scores, layer_of
+from sklearn_tdsv._scores.stacking import as_trials, held_out_trials, unstack
 
 
 class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
-    """A binary classifier of trials, from one row of scores each, that answers in log-odds."""
+    """A binary classifier of trials, from one row of scores each, that answers in log-odds.
 
-    stored_attributes: tuple[str, ...] = ("classes_", "n_features_in_", "mean_", "scale_")
+    Straight after speaker models in a Pipeline, each utterance and model make a trial, with a
+    score from each speaker model. `classes_` then names the models.
+    """
+
+    stored_attributes: tuple[str, ...] = (
+        "classes_",
+        "n_features_in_",
+        "mean_",
+        "scale_",
+        "n_layers_",
+    )
+    n_layers_ = 0  # The speaker models straight before it.
 
     @abstractmethod
     def _log_odds(self, standardized: np.ndarray) -> np.ndarray: ...
@@ -34,11 +46,15 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
         two copies of a row, even to k-means.
         """
         self._validate_params()
+        models = []
         if are_enrollment_scores(X):
-            raise ValueError(
-                "These are a speaker model's scores of its own enrollment takes, so this pipeline "
-                "is no verifier. Wrap the speaker model in TrialScorer, and fit on trials."
-            )
+            if layer_of(X) is None or sample_weight is not None:
+                raise ValueError(
+                    "These are scores of the very takes that were enrolled, which no attempt "
+                    "reaches. Put this step straight after the speaker model, with no "
+                    "sample_weight; or wrap each speaker model in TrialScorer, and fit on trials."
+                )
+            models, (X, y) = unstack(X)[0], held_out_trials(X, y)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, y = np.unique(y, return_inverse=True)
@@ -65,10 +81,19 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
         table, weights = table[order[starts]], np.add.reduceat(weights[weights > 0][order], starts)
         scaler = StandardScaler().fit(table[:, :-1], sample_weight=weights)
         self.mean_, self.scale_ = scaler.mean_, scaler.scale_
+        self.n_layers_ = len(models)
+        if models:
+            self.classes_ = models[-1].classes_
         return self._standardize(table[:, :-1]), table[:, -1].astype(int), weights
 
     def _test_rows(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
+        if self.n_layers_:
+            if len(tables := unstack(X)[1]) != self.n_layers_:
+                raise ValueError(
+                    "X must come straight from the speaker models that `fit` followed."
+                )
+            X = as_trials(tables)
         return self._standardize(validate_data(self, X, reset=False, dtype=np.float64))
 
     def _standardize(self, X: np.ndarray) -> np.ndarray:
@@ -84,9 +109,10 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
 
         Returns
         -------
-        ndarray of shape (n_trials,)
+        ndarray of shape (n_trials,), or (n_utterances, n_models) after a speaker model
         """
-        return self._log_odds(self._test_rows(X))
+        log_odds = self._log_odds(self._test_rows(X))
+        return log_odds.reshape(len(X), -1) if self.n_layers_ else log_odds
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Compute the probability of both classes.
@@ -98,12 +124,14 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
 
         Returns
         -------
-        ndarray of shape (n_trials, 2)
+        ndarray of shape (n_trials, 2), or (n_utterances, n_models) after a speaker model
+            There it is each model's probability of a target, and a row need not sum to 1.
         """
-        return expit(np.outer(self.decision_function(X), [-1, 1]))
+        log_odds = self.decision_function(X)
+        return expit(log_odds if self.n_layers_ else np.outer(log_odds, [-1, 1]))
 
     def predict(self, X: Any) -> np.ndarray:
-        """Accept the trials whose log-odds are positive.
+        """Accept the trials whose log-odds are positive; after a speaker model, name the best.
 
         Parameters
         ----------
@@ -114,5 +142,7 @@ class ScoreClassifier(ClassifierMixin, BaseEstimator, ABC):
         -------
         ndarray of shape (n_trials,)
         """
-        accepted = self.decision_function(X) > 0
-        return self.classes_[accepted.astype(int)]
+        log_odds = self.decision_function(X)
+        if self.n_layers_:
+            return unstack(X)[0][-1].classes_[log_odds.argmax(axis=1)]
+        return self.classes_[(log_odds > 0).astype(int)]

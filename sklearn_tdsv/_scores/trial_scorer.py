@@ -26,7 +26,7 @@ from sklearn_tdsv._base.state import stored_state
 from sklearn_tdsv._base.transformer import SequenceTransformer
 from sklearn_tdsv._base.utterance import Utterance, is_free_speech
 from sklearn_tdsv._base.validation import as_items
-from sklearn_tdsv._scores.pipelines import flat_steps, parts_of
+from sklearn_tdsv._scores.pipelines import flat_steps, join_layers, parts_of
 from sklearn_tdsv._scores.trials import Distinct, Trial
 
 
@@ -202,7 +202,7 @@ class TrialScorer(TransformerMixin, BaseEstimator):
         """
         self._validate_params()
         self._refuse_unfrozen_background()
-        *steps, model = flat_steps(self.estimator)
+        *steps, model = join_layers(flat_steps(self.estimator))
         if not isinstance(model, SpeakerModel):
             raise ValueError(
                 f"estimator must end in a speaker model, not in {type(model).__name__}."

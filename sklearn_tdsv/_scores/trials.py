@@ -10,8 +10,9 @@ import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
 from sklearn_tdsv._base.batches import group_positions
+from sklearn_tdsv._base.progress import logger
 from sklearn_tdsv._base.utterance import is_free_speech
-from sklearn_tdsv._base.validation import as_items, label_codes
+from sklearn_tdsv._base.validation import Labels, as_items, label_codes
 
 KINDS = ("target", "wrong_phrase", "impostor_known", "impostor_unknown")
 
@@ -31,6 +32,9 @@ class Trial:
         The attempt.
     free_test : item, default=None
         A second utterance of whoever attempts, saying anything.
+    kind, claimed_speaker, speaker : default=None
+        The answer key, for metrics and splits: the kind of trial, whose the enrollment is, and who
+        really speaks. Scoring never reads them.
 
     Examples
     --------
@@ -41,6 +45,9 @@ class Trial:
     enrollment: Sequence[Any]
     test: Any
     free_test: Any = None
+    kind: str | None = None
+    claimed_speaker: Any = None
+    speaker: Any = None
 
     def __post_init__(self) -> None:
         if getattr(self.enrollment, "ndim", 1) == 2 and isinstance(self.enrollment, np.ndarray):
@@ -73,16 +80,24 @@ def as_object_array(items: Sequence[Any]) -> np.ndarray:
     return np.fromiter(items, object, len(items))
 
 
-def split_speakers(speakers: np.ndarray, n_groups: int, rng: np.random.RandomState) -> np.ndarray:
-    """Deal the speakers into groups of equal size, and return the group of each entry."""
-    distinct, speaker_of = np.unique(speakers, return_inverse=True)
+def split_speakers(
+    speakers: np.ndarray,
+    n_groups: int,
+    rng: np.random.RandomState,
+    sex_of: np.ndarray | None = None,
+) -> np.ndarray:
+    """Deal the speakers, a sex at a time, into groups of equal size; return each entry's group."""
+    distinct, firsts, speaker_of = np.unique(speakers, return_index=True, return_inverse=True)
     check_scalar(n_groups, "n_groups", Integral, min_val=1)
     if len(distinct) < 2 * n_groups:
         raise ValueError(
             f"n_groups={n_groups} needs {2 * n_groups} speakers, two a group; there are "
             f"{len(distinct)}."
         )
-    return (rng.permutation(len(distinct)) % n_groups)[speaker_of]
+    turns = rng.permutation(len(distinct))
+    if sex_of is not None:
+        turns = np.argsort(np.lexsort((turns, sex_of[firsts])))
+    return (turns % n_groups)[speaker_of]
 
 
 def kind_of(same_speaker: Any, same_phrase: Any) -> np.ndarray:
@@ -143,12 +158,76 @@ def pair_up(
     return np.divmod(np.sort(np.concatenate([own, others])), n_tests)
 
 
+def pair_fairly(
+    labels: Labels,
+    sex_of: np.ndarray,
+    models: Sequence[np.ndarray],
+    tests: np.ndarray,
+    most_impostors: int | None,
+    rng: np.random.RandomState,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Do as `pair_up` within each sex, and without tests from a session that was enrolled.
+
+    Return the position of each trial's model, and its test. A test from the same session shares its
+    channel with the takes, and the other sex is easy to reject, so either flatters a system.
+    """
+    firsts, found = np.array([own[0] for own in models]), []
+    sexes = [
+        (np.flatnonzero(sex_of[firsts] == own), tests[sex_of[tests] == own])
+        for own in np.unique(sex_of[firsts])
+    ]
+    n_pairs = sum(len(own) * len(theirs) for own, theirs in sexes)
+    for own, theirs in sexes:
+        share = most_impostors and most_impostors * len(own) * len(theirs) // n_pairs
+        rows, columns = pair_up(labels.speakers[firsts[own]], labels.speakers[theirs], share, rng)
+        found.append([own[rows], theirs[columns]])
+    model_of, test_of = np.hstack(found)
+    is_own = labels.speakers[firsts[model_of]] == labels.speakers[test_of]
+    if is_own.all() and len(sexes) > 1:
+        raise ValueError("No two speakers are of one sex. Leave out sexes, or use fewer groups.")
+    enrolled = labels.sessions[np.array(models)[model_of]]
+    is_fair = ~(
+        is_own & ((enrolled == labels.sessions[test_of, None]) & (enrolled >= 0)).any(axis=1)
+    )
+    if not (is_fair & is_own & (labels.phrases[firsts[model_of]] == labels.phrases[test_of])).any():
+        logger.warning(
+            "No phrase is said again in another session, so targets share the takes' own."
+        )
+        return model_of, test_of
+    return model_of[is_fair], test_of[is_fair]
+
+
+def sex_codes(sexes: Any, speakers: np.ndarray) -> np.ndarray:
+    """Give each recording its speaker's sex as a code, even where its own row lacks the label."""
+    spelled = (
+        None
+        if sexes is None
+        else [own.lower() if isinstance(own, str) else own for own in as_items(sexes, "sexes")]
+    )
+    codes, of_speaker = (
+        label_codes(spelled, "sexes", len(speakers)),
+        np.full(speakers.max() + 1, -1),
+    )
+    np.maximum.at(of_speaker, speakers, codes)
+    if (is_other := (codes >= 0) & (codes != of_speaker[speakers])).any():
+        raise ValueError(
+            f"Recording {is_other.argmax()} gives its speaker another sex than others do."
+        )
+    if of_speaker.min() < 0 <= of_speaker.max():
+        raise ValueError(
+            f"Recording {of_speaker[speakers].argmin()}'s speaker has no sex, and others have."
+        )
+    return of_speaker[speakers]
+
+
 def make_trials(
     utterances: Any,
     speakers: Any,
     phrases: Any,
     n_groups: int = 3,
     *,
+    sessions: Any = None,
+    sexes: Any = None,
     n_enroll: int = 1,
     max_impostor_trials: int | None = None,
     random_state: Any = 0,
@@ -168,6 +247,9 @@ def make_trials(
         Their labels. The phrase of free speech is not read.
     n_groups : int, default=3
         Groups, for :class:`~sklearn.model_selection.GroupKFold`.
+    sessions, sexes : array-like of shape (n_utterances,), default=None
+        With these, a speaker is tested only on sessions that their model did not enroll, and
+        impostors are of the same sex. Without them error rates come out too low.
     n_enroll : int, default=1
         Takes in a model.
     max_impostor_trials : int, default=None
@@ -197,16 +279,15 @@ def make_trials(
     check_scalar(n_enroll, "n_enroll", Integral, min_val=1)
     if max_impostor_trials is not None:
         check_scalar(max_impostor_trials, "max_impostor_trials", Integral, min_val=n_groups)
-    who, what = (
-        label_codes(speakers, "speakers", len(items)),
-        label_codes(phrases, "phrases", len(items)),
-    )
+    names = as_items(speakers, "speakers")
+    who, what, _ = labels = Labels.of(len(items), names, phrases, sessions)
     is_take = np.array([not is_free_speech(item) for item in items], bool)
     unlabelled = (who < 0) | (is_take & (what < 0))
     if unlabelled.any():
         raise ValueError(f"Utterance {unlabelled.argmax()} has no speaker, or no phrase.")
     rng = check_random_state(random_state)
-    group_of = split_speakers(who, n_groups, rng)
+    sex_of = sex_codes(sexes, who)
+    group_of = split_speakers(who, n_groups, rng, sex_of)
     models, tests = plan_models(who, what, is_take, n_enroll)
 
     members, second_of = share_free_speech(who, is_take, models)
@@ -221,14 +302,15 @@ def make_trials(
             tests[group_of[tests] == group],
         )
         share = max_impostor_trials and (max_impostor_trials + int(group)) // n_groups
-        rows, columns = pair_up(who[firsts[own_models]], who[own_tests], share, rng)
+        chosen = [models[at] for at in own_models]
+        rows, tested = pair_fairly(labels, sex_of, chosen, own_tests, share, rng)
         model_of += own_models[rows].tolist()
-        test_of += own_tests[columns].tolist()
-    trials = [
-        Trial(enrollments[m], items[t], second.get(t))
-        for m, t in zip(model_of, test_of, strict=True)
-    ]
+        test_of += tested.tolist()
     claimed = firsts[model_of]
     kinds = kind_of(who[claimed] == who[test_of], what[claimed] == what[test_of])
+    trials = [
+        Trial(enrollments[m], items[t], second.get(t), kind, names[firsts[m]], names[t])
+        for m, t, kind in zip(model_of, test_of, kinds.tolist(), strict=True)
+    ]
     result = (as_object_array(trials), kinds == "target", group_of[claimed])
     return (*result, kinds) if return_kinds else result

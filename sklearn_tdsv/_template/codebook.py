@@ -8,9 +8,9 @@ import numpy as np
 import scipy.sparse
 from numba import float32
 
+from sklearn_tdsv._base.batches import unit_rows
 from sklearn_tdsv._base.elementary import exp
 from sklearn_tdsv._base.jit import kernel
-from sklearn_tdsv._template.spaces import unit_rows
 
 _SHARPNESS = 60  # Of the soft maximum over the codebook.
 _FRAMES_PER_CODE = 100

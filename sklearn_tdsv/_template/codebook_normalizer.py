@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._base.parameters import COUNT, N_JOBS
 from sklearn_tdsv._base.threads import map_items, map_pieces
-from sklearn_tdsv._base.transformer import SequenceTransformer
+from sklearn_tdsv._base.transformer import SequenceTransformer, numbered_names
 from sklearn_tdsv._base.utterance import Provenance, check_front_end, fingerprint
 from sklearn_tdsv._base.validation import check_stored_array
 from sklearn_tdsv._template.codebook import commonness, train_codebook
@@ -117,6 +117,23 @@ class CodebookNormalizer(SequenceTransformer):
         check_front_end(utterances, self.front_end_)
         front_end = self.provenance_after(utterances[0].front_end or self.front_end_)
         return map_items(partial(self._mark, front_end), utterances, self.n_jobs)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the dimensions of the voice space, which this step leaves as they are.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Their names so far.
+
+        Returns
+        -------
+        ndarray of str objects
+        """
+        check_is_fitted(self)
+        if input_features is None:
+            return numbered_names(self, self.voice_codes_.shape[1])
+        return np.asarray(input_features, object)
 
     def provenance_after(self, earlier: Provenance | None) -> Provenance:
         """Return the mark for utterances that come with the `earlier` one."""

@@ -49,7 +49,7 @@ def _overlap(cosines: np.ndarray, weights: np.ndarray, take_weights: np.ndarray)
     run, row, column, test_best, test_mean, test_weight = -1.0, 0, 0, -1.0, 0.0, 1e-9
     covered = np.full(len(take_weights), -1, np.float32)
     for i in range(len(weights)):
-        nearest = np.float32(-1)
+        nearest = -1.0
         for j in range(len(covered)):
             nearest, covered[j] = max(nearest, cosines[i, j]), max(covered[j], cosines[i, j])
         test_best = max(test_best, nearest) if weights[i] > _LOUD else test_best
@@ -84,9 +84,11 @@ def find_copies(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Tell which tests share a loud sound with a take, and which hold only a part of the takes.
 
-    Only those whose `MEASURES` leave it possible are looked at.
+    The second is a margin, positive where they do. Only tests whose `MEASURES` leave it possible
+    are looked at.
     """
-    takes, forward, (shares, is_part) = model.takes, tests.forward, np.zeros((2, len(chosen)), bool)
+    takes, forward = model.takes, tests.forward
+    shares, margins = np.zeros(len(chosen), bool), np.zeros(len(chosen))
     for n in np.flatnonzero(found[:, _BEST_COVERED] > _MAY_BE_COPY):
         frames = slice(*tests.spans[chosen[n]])
         test = forward.voice.vectors[frames], forward.weights[frames]
@@ -98,5 +100,5 @@ def find_copies(
         if all(own.take_worst <= _ALIKE for own in each):
             shares[n], likest = any(own.shares_a_loud_sound for own in each), max(each)
             ratio = median((1.01 - own.test_mean) / (1.01 - own.take_mean) for own in each)
-            is_part[n] = ratio < _CONTAINED or (likest.run > _ALIKE and likest.rise > _RAISED)
-    return shares, is_part
+            margins[n] = max(_CONTAINED - ratio, min(likest.run - _ALIKE, likest.rise - _RAISED))
+    return shares, margins

@@ -18,8 +18,7 @@ _MOST_STRANGENESS = 0.05  # The share of its training range by which a measure m
 _COLUMNS = [MEASURES.index(name) for name in ("takes_brevity", "completeness", "length_ratio")]
 _SEVERAL_WORDS, _ONE_WORD = 0.18, 0.24  # The brevity of about 0.9 s of speech, and of 0.5 s.
 _SHORTEST = -0.5  # The log of a ratio of lengths.
-_ONE_WORD_SLOPE, _CUT_OFF_SLOPE = 0.25, 35
-_PART_MARGIN = 10  # In log-odds.
+_ONE_WORD_SLOPE, _CUT_OFF_SLOPE, _PART_SLOPE = 0.25, 35, 35
 
 
 def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndarray:
@@ -40,12 +39,14 @@ def correction(networks: Mapping[str, Network], measures: np.ndarray) -> np.ndar
     return loss + np.interp(expit(odds), _SHARING, (0, 1)) * (if_shared - loss)
 
 
-def words(networks: Mapping[str, Network], measures: np.ndarray, is_part: np.ndarray) -> np.ndarray:
+def words(
+    networks: Mapping[str, Network], measures: np.ndarray, part_margins: np.ndarray
+) -> np.ndarray:
     """Return the evidence that each attempt holds all the words, in order.
 
     The voice evidence stops most wrong phrases of a single word by itself. So for those, what
-    this falls short of the bar for a rate of 1% counts for less. An attempt that
-    `is_part` of the takes and no more lies well below any bar, whatever its length.
+    this falls short of the bar for a rate of 1% counts for less. An attempt that holds only a part
+    of the takes, as its positive margin tells, lies below that bar whatever its length.
     """
     odds, bar = predict(networks["words"], measures)[0], networks["words"]["quantiles"][1]
     brevity, completeness, ratio = measures[:, _COLUMNS].T
@@ -57,4 +58,4 @@ def words(networks: Mapping[str, Network], measures: np.ndarray, is_part: np.nda
     )
     slope = np.interp(brevity, (_SEVERAL_WORDS, _ONE_WORD), (1, _ONE_WORD_SLOPE))
     odds = np.maximum(odds, bar + slope * (odds - bar))
-    return np.where(is_part, np.minimum(odds, bar - _PART_MARGIN), odds)
+    return np.minimum(odds, np.where(part_margins > 0, bar - 1 - _PART_SLOPE * part_margins, odds))

@@ -8,13 +8,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._audio.decoding import LOWEST_RATE, MAX_RATE, load_speech, map_recordings
 from sklearn_tdsv._audio.front_end import FrontEnd
+from sklearn_tdsv._base.batches import unit_rows
 from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.parameters import COUNT, between
 from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._base.transformer import numbered_names
 from sklearn_tdsv._base.utterance import Provenance, fingerprint
 from sklearn_tdsv._base.validation import as_recordings, check_stored_array, label_codes
 from sklearn_tdsv._template.projection import Excerpt, learn_projections, make_excerpt
-from sklearn_tdsv._template.spaces import EmbeddedUtterance, unit_rows
+from sklearn_tdsv._template.spaces import EmbeddedUtterance
 from sklearn_tdsv._template.trajectories import BACKWARD_SIGNS, N_INPUTS, Analyser
 
 _EXCERPT_SECONDS = 4
@@ -196,6 +198,20 @@ class LearnedFeatures(FrontEnd):
         """
         check_is_fitted(self)
         return map_recordings(self._embed, as_recordings(X), self.n_jobs)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the dimensions of the voice space.
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        ndarray of str objects
+        """
+        check_is_fitted(self)
+        return numbered_names(self, N_INPUTS)
 
     def _embed(self, recording: Recording) -> EmbeddedUtterance:
         analyser = self.analyser_

@@ -121,6 +121,18 @@ def _align(
 
 
 @kernel
+def worst_on_path(
+    similarity: np.ndarray, weights: np.ndarray, take_weights: np.ndarray
+) -> tuple[float, float]:
+    """Warp a test to a take; return the mean of their worst sounds, and that of the loud frames."""
+    loud, n_rows = _loud_weights(weights), len(weights)
+    along, found = np.empty(n_rows + len(take_weights), np.float32), np.empty(3)
+    _align(similarity, weights, loud, take_weights, _loud_weights(take_weights), along, found)
+    in_take = worst_stretch(along[n_rows:], take_weights, _SOUND)
+    return (in_take + worst_stretch(along[:n_rows], loud, 0.6 * _SOUND)) / 2, found[1]
+
+
+@kernel
 def describe(speech: tuple, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the `CONDITIONS` and the mean voice vector of each utterance; see `measure`.
 

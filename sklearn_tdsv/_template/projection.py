@@ -12,10 +12,10 @@ import numpy as np
 import scipy.linalg
 
 from sklearn_tdsv._audio.spectra import power_spectra
+from sklearn_tdsv._base.batches import unit_rows
 from sklearn_tdsv._base.threads import map_pieces
 from sklearn_tdsv._template.augmentation import change_session, change_voice
 from sklearn_tdsv._template.matching import warping_path
-from sklearn_tdsv._template.spaces import unit_rows
 from sklearn_tdsv._template.trajectories import N_CEPSTRA, N_INPUTS, Analyser
 
 _PITCH_SPREAD = 0.1  # Log pitch between one speaker's sessions.

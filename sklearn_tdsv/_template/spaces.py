@@ -17,11 +17,6 @@ class Space(NamedTuple):
     commonness: np.ndarray
 
 
-def unit_rows(rows: np.ndarray) -> np.ndarray:
-    """Scale each row to length one."""
-    return rows / (np.sqrt(np.einsum("td,td->t", rows, rows))[:, None] + np.float32(1e-12))
-
-
 class EmbeddedUtterance(Utterance):
     """An `Utterance` from `LearnedFeatures`, with its columns grouped by space.
 

@@ -10,14 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from sklearn_tdsv._audio.spectra import band_energies
-from sklearn_tdsv._base.batches import offsets_of
+from sklearn_tdsv._base.batches import offsets_of, unit_rows
 from sklearn_tdsv._base.jit import kernel
 from sklearn_tdsv._template.codebook import commonness
 from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer
 from sklearn_tdsv._template.kernels import UNREACHABLE, advance, similarities, trace_back
 from sklearn_tdsv._template.learned_features import LearnedFeatures
 from sklearn_tdsv._template.matching import Takes
-from sklearn_tdsv._template.spaces import unit_rows
 from sklearn_tdsv._template.trajectories import LOOK_AHEAD, LOOK_BACK
 
 LEAST_SCORE = 0.05  # Of a place that is worth scoring.

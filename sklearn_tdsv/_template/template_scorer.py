@@ -55,9 +55,9 @@ def _compare_task(
         find_copies(model, tests, chosen, own)
         for (model, chosen), own in zip(task, each, strict=True)
     ]
-    found, (shares, is_part) = np.concatenate(each), np.hstack(copies)
+    found, (shares, part_margins) = np.concatenate(each), np.hstack(copies)
     correction = np.where(shares, -1, evidence.correction(networks, found))
-    more = correction, evidence.words(networks, found, is_part)
+    more = correction, evidence.words(networks, found, part_margins)
     return np.column_stack([found[:, : len(matching.PARTS)], *more])
 
 
@@ -96,6 +96,8 @@ class TemplateScorer(SpeakerModel):
         How far the score may exceed `phrase`.
     noise_allowance : float, default=1.0
         The share of a positive `correction` that the voice evidence gets.
+    corrected : bool, default=False
+        Make the score the voice evidence, as a fusion of voice scores needs it.
     n_jobs : int, default=None
         Threads; None takes as many as BLAS may use. The result is the same for any value.
 
@@ -119,10 +121,11 @@ class TemplateScorer(SpeakerModel):
         "phrase_weight": [FRACTION],
         "phrase_margin": [NON_NEGATIVE],
         "noise_allowance": [FRACTION],
+        "corrected": ["boolean"],
         "n_jobs": N_JOBS,
     }
     part_names = (*matching.PARTS, "correction", "words")
-    mixing_parameters = ("phrase_weight", "phrase_margin", "noise_allowance")
+    mixing_parameters = ("phrase_weight", "phrase_margin", "noise_allowance", "corrected")
     stored_attributes = ("front_end_", "networks_", "n_phrase_components_")
     no_speech_score = NO_MATCH
     allows_for_enrollment_size = True
@@ -133,11 +136,13 @@ class TemplateScorer(SpeakerModel):
         phrase_margin: float = 0.06,
         *,
         noise_allowance: float = 1.0,
+        corrected: bool = False,
         n_jobs: int | None = None,
     ) -> None:
         self.phrase_weight = phrase_weight
         self.phrase_margin = phrase_margin
         self.noise_allowance = noise_allowance
+        self.corrected = corrected
         self.n_jobs = n_jobs
 
     def __sklearn_tags__(self) -> Any:
@@ -317,5 +322,7 @@ class TemplateScorer(SpeakerModel):
 
     def combine(self, parts: Mapping[str, np.ndarray]) -> np.ndarray:
         """Cap the weighted mean by the phrase's time warp."""
+        if self.corrected:
+            return self.evidence(parts)["voice"]
         voice = mixed(parts["voice"], parts["phrase"], self.phrase_weight)
         return np.minimum(voice, parts["phrase"] + self.phrase_margin)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri, ndtri_exp
 
 from sklearn_tdsv._scores.engine import RawScores
-from sklearn_tdsv._verifier.policy import Evidence
+from sklearn_tdsv._verifier.policy import UNPROVEN, Evidence
 
 LEAST_SCORES = 50
 _RATES = np.array([0.1, 0.01, 0.001])
@@ -24,7 +24,9 @@ _GROWTH_COST = 0.1
 # A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
 WRONG_PHRASE_ALLOWANCE = 3
 # The kind of non-target trial that each evidence must keep out.
-KEEPS_OUT = {"voice": "impostor_known", "joint": "impostor_known", "phrase": "wrong_phrase"}
+KEEPS_OUT = dict.fromkeys(("voice", "joint", "first"), "impostor_known") | {
+    "phrase": "wrong_phrase"
+}
 
 
 class Tail(NamedTuple):
@@ -132,6 +134,11 @@ def calibrated(
         for name in ("voice", "phrase")
         if name in raw.evidence
     }
+    if "first" in calibration and raw.shares_sound.any():
+        # Only the first model allows for such a sound. It lifts the other models' scores too.
+        first = calibration["first"].deviates(raw.evidence["first"], conditions)
+        most = np.where(raw.shares_sound, np.maximum(first, UNPROVEN), np.inf)
+        values["voice"] = np.minimum(values["voice"], most)
     if is_repeat is not None:
         joint = calibration["joint"].deviates(raw.evidence["joint"], conditions)
         # Saying the pass-phrase again is no new evidence, and may only count against.

@@ -13,14 +13,15 @@ from sklearn_tdsv._template.template_scorer import TemplateScorer
 from sklearn_tdsv._verifier.hearing import NOISY_SNR, Heard, hear_attempts
 from sklearn_tdsv._verifier.locating import locate
 from sklearn_tdsv._verifier.names import canonical_name
-from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
+from sklearn_tdsv._verifier.policy import UNPROVEN, Evidence
 from sklearn_tdsv._verifier.roster import Roster
 from sklearn_tdsv._verifier.system import Person, System, Trials
 from sklearn_tdsv._verifier.take_checks import PLAIN_NOISE, listen
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, least_speech_odds, may_be_noise
 
 _CLOSE_MATCH = 0.27  # A voice score that about a tenth of true attempts reach.
-_SURE_WORDS = 2.7  # In deviates. A noise alone stays below 2 on a phrase of several words.
+_DOUBTED = 2.0  # The evidence that an attempt keeps if it is only in doubt, as some real speech is.
+_SURE_WORDS = 2.7  # In deviates. A noise alone stays below that on a phrase of several words.
 
 
 class Claims(NamedTuple):
@@ -118,27 +119,28 @@ def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech
     return make_claims(voiceprints, heard, person_of, *map(np.array, positions), search_with=system)
 
 
-def _are_noise(
+def _doubt_of_speech(
     claims: Claims, people: Sequence[Person], evidence: Evidence, voice: np.ndarray
 ) -> np.ndarray:
-    """Tell which tests that might pass are no speech.
+    """Return by how many log-odds each test that might pass falls short of being speech.
 
-    A noise can match a short phrase by chance, or any that it lay over at enrollment. A longer
-    phrase whose words are sure is spared the test, as it takes a third as long as all the rest.
+    It is infinite for a plain noise. A noise can match a short phrase by chance, or any that it lay
+    over at enrollment. A longer phrase whose words are sure is spared the test, as it takes a third
+    as long as all the rest.
     """
-    test_of = claims.trials.test_of
-    is_short = np.array([own.conditions["brevity"] > 0 for own in people])[claims.trials.person_of]
+    test_of, person_of = claims.trials.test_of, claims.trials.person_of
+    is_short = np.array([own.conditions["brevity"] > 0.5 for own in people])[person_of]
     is_doubted = is_short | (voice > _CLOSE_MATCH) | (evidence.values["phrase"] < _SURE_WORDS)
-    odds = _speech_odds(claims.heard, test_of, (evidence.scores > 1) & is_doubted)
+    odds = _speech_odds(claims.heard, test_of, (evidence.scores > UNPROVEN) & is_doubted)
     # A cut that is barely like speech may be only the likest part of a noise.
     around = _speech_odds(
         claims.heard, claims.whole_of, (test_of != claims.whole_of) & (odds < -PLAIN_NOISE)
     )
-    # The attempt must sound nearly as much like speech as the takes do. Steady noise makes speech
+    # The attempt should sound nearly as much like speech as the takes do. Steady noise makes speech
     # harder to recognise, so there only a plain noise fails.
     least = np.array([min(least_speech_odds(own) / 2, -PLAIN_NOISE) for own in claims.voiceprints])
-    bar = np.where(claims.is_noisy, PLAIN_NOISE, least[claims.trials.person_of])
-    return (odds <= bar) | (odds + around < 0)
+    shortfall = np.where(claims.is_noisy, 0, np.maximum(least[person_of] - odds, 0))
+    return np.where((odds < PLAIN_NOISE) | (odds + around < 0), np.inf, shortfall)
 
 
 def evidence_for(system: System, claims: Claims) -> tuple[Evidence, np.ndarray]:
@@ -150,8 +152,9 @@ def evidence_for(system: System, claims: Claims) -> tuple[Evidence, np.ndarray]:
     evidence, parts = system.evidence(people, claims.trials)
     evidence.reasons[claims.is_noisy & claims.trials.spoken] = "too noisy"
     if isinstance(model := system.engine.models[0], TemplateScorer):
-        is_noise = _are_noise(claims, people, evidence, model.name_parts(parts)["voice"])
-        for own in evidence.values.values():
-            own[is_noise] = NO_SPEECH
-        evidence.reasons[is_noise] = "no speech"
+        doubt = _doubt_of_speech(claims, people, evidence, model.name_parts(parts)["voice"])
+        voice = evidence.values["voice"]  # It loses a deviate for each of those log-odds.
+        lowered = np.maximum(voice - doubt, np.where(np.isinf(doubt), UNPROVEN, _DOUBTED))
+        evidence.reasons[np.isinf(doubt) | (lowered < voice)] = "no speech"
+        voice[:] = np.minimum(voice, lowered)
     return evidence, parts

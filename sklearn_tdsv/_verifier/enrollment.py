@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_tdsv._base.batches import unit_rows
 from sklearn_tdsv._base.recording import Recording, is_audio
 from sklearn_tdsv._base.utterance import Utterance, are_copies, thinned
 from sklearn_tdsv._scores.engine import Speech
 from sklearn_tdsv._template.copies import overlap
 from sklearn_tdsv._template.matching import warping_path
-from sklearn_tdsv._template.spaces import unit_rows
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
 from sklearn_tdsv._verifier.claims import evidence_for, make_claims
 from sklearn_tdsv._verifier.errors import EnrollmentError, VoiceprintError
@@ -110,7 +110,7 @@ def _check_quality(
     _refuse(heard, "copy", shared)
     speech = [*earlier, *(heard[at].speech for at in takes)]
     if len(speech) > 1 and "phrase" in (system.calibration or ()):
-        disagreement = _disagreement(system, speech, len(earlier))
+        disagreement = _disagreement(system.first, speech, len(earlier))
         if disagreement.max() > _WORD_SLACK * is_word:
             odd = takes[disagreement.argmax()]
             if heard[odd].snr < NOISY_SNR:

@@ -8,13 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sklearn_tdsv._audio.decoding import ATTEMPT_LIMITS, load_speech, map_recordings, sample_rate_of
-from sklearn_tdsv._audio.front_end import HIGHEST_DEFAULT_RATE, FrontEnd
+from sklearn_tdsv._audio.front_end import HIGHEST_DEFAULT_RATE
 from sklearn_tdsv._audio.streams import TooLongError
 from sklearn_tdsv._base.errors import AudioError, taken_from
 from sklearn_tdsv._base.recording import Recording, Upload
 from sklearn_tdsv._base.validation import as_items, as_recordings
 from sklearn_tdsv._scores.engine import Engine, Speech
-from sklearn_tdsv._scores.pipelines import unfrozen
 from sklearn_tdsv._template.learned_features import make_analyser
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
 from sklearn_tdsv._template.trajectories import FRAME_SECONDS
@@ -32,8 +31,8 @@ NO_SPEECH_HEARD = "holds no speech: it is silent, or steady noise"
 class Heard(NamedTuple):
     """A recording, its utterances, the seconds of speech in it, and their SNR in dB.
 
-    A take or an attempt also has its `samples`, at the engine's `rate`, and may have the share of
-    its loud samples that are `clipped`.
+    A take or an attempt also has its `samples`, at a `rate` that suits the engine, and may have
+    the share of its loud samples that are `clipped`.
     """
 
     recording: Recording
@@ -83,7 +82,7 @@ def _clipped_share(samples: np.ndarray) -> float:
 
 
 def _load(
-    rate: int | None, is_examined: bool, recording: Recording
+    rates: tuple[int, int], is_examined: bool, recording: Recording
 ) -> tuple[np.ndarray, int, float] | None:
     """Return a take's or an attempt's samples, rate and clipped share; None if past the limits."""
     if recording.free_speech:  # It may last hours.
@@ -96,7 +95,7 @@ def _load(
         return block
 
     try:
-        rate = rate or min(sample_rate_of(recording), HIGHEST_DEFAULT_RATE)
+        rate = rates[1] if rates[0] == rates[1] else int(np.clip(sample_rate_of(recording), *rates))
         return (
             load_speech(recording, rate, limits=ATTEMPT_LIMITS, watch=watch),
             rate,
@@ -108,12 +107,10 @@ def _load(
 
 def hear(engine: Engine, recordings: list[Recording], *, examine: bool = False) -> list[Heard]:
     """Bring recordings to the form that is enrolled and scored; `examine` measures clipping."""
-    loaded = map_recordings(partial(_load, engine.sample_rate, examine), recordings, None)
+    loaded = map_recordings(partial(_load, engine.rates, examine), recordings, None)
     usable = {at: own for at, own in enumerate(loaded) if own}
-    # A user's own first step may want more of a recording than its samples, and a neural one its
-    # whole band.
-    firsts = [unfrozen(own.analysis[0]) for own in engine.chains]
-    is_ours = all(isinstance(own, FrontEnd) and hasattr(own, "sample_rate_") for own in firsts)
+    # A user's own first step may want more of a recording than its samples.
+    is_ours = engine.reads_only_samples
     inputs = [
         Recording(own[:2], recordings[at].sync_points) if is_ours and own[1] else recordings[at]
         for at, own in usable.items()

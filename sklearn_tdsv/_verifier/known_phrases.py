@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from sklearn_tdsv._base.batches import group_positions
+from sklearn_tdsv._base.batches import group_positions, unit_rows
 from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._template.codebook import train_codebook
 from sklearn_tdsv._template.kernels import warp_scores
 from sklearn_tdsv._template.matching import warping_path
-from sklearn_tdsv._template.spaces import unit_rows
 
 # Frames and dimensions of a prototype. The later dimensions tell more of the voice than the words.
 _SHAPE = (32, 20)

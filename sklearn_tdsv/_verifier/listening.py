@@ -9,11 +9,12 @@ import numpy as np
 
 from sklearn_tdsv._audio.decoding import checked_block, mixed_down, resampled
 from sklearn_tdsv._base.batches import join_rows
+from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._template.spotting import LEAST_SCORE, Scanner, Search, widened
 from sklearn_tdsv._verifier.claims import evidence_for, make_claims
 from sklearn_tdsv._verifier.hearing import hear
 from sklearn_tdsv._verifier.locating import cut_out
-from sklearn_tdsv._verifier.policy import Decision, decide, pick_one
+from sklearn_tdsv._verifier.policy import Decision, Evidence, decide, pick_one
 from sklearn_tdsv._verifier.system import System
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
@@ -23,6 +24,7 @@ _MOST_CHANNELS = 8  # A chunk of one or two longer rows has a channel in each.
 _BLOCKS_TO_FINISH = 7
 _WAIT = 4  # Frames with no better end, after which a place is decided.
 _HOLD = 15  # Frames after that in which only a better end is tried again.
+_HOPEFUL = 0.7  # In deviates.
 _REFRESH = 250  # Frames between looks at who is enrolled.
 
 # Given names, or None for all, it returns those who are enrolled with a pass-phrase at this moment.
@@ -75,11 +77,17 @@ def listen_to(
 class Listener:
     """The last few seconds of a stream, and the best place that each person's phrase may end at."""
 
-    def __init__(self, system: System, scanner: Scanner, enrolled: Enrolled, rate: float) -> None:
-        self._system, self._scanner, self._enrolled, self._rate = system, scanner, enrolled, rate
-        self._unread = np.zeros(
-            scanner.context[0], np.float32
-        )  # With what its frames look back on.
+    def __init__(
+        self,
+        system: System,
+        scanner: Scanner,
+        enrolled: Enrolled,
+        sample_rate: int,
+        false_accept_rate: float,
+    ) -> None:
+        self._system, self._scanner, self._enrolled = system, scanner, enrolled
+        self._sample_rate, self._false_accept_rate = sample_rate, false_accept_rate
+        self._unread = np.zeros(scanner.context[0], np.float32)  # What its frames look back on.
         self._frames = scanner.whole(np.zeros(1, np.float32)).take(slice(0))
         self._samples, self._first_sample = np.zeros(0, np.float32), 0  # At the engine's rate.
         self._now = self._next_refresh = self._last_accepted = 0  # In frames of the whole stream.
@@ -129,9 +137,7 @@ class Listener:
         n_kept = (self._search.reach if self._search else 0) + _WAIT + _HOLD + len(frames.weights)
         self._frames = join_rows([self._frames, frames]).take(slice(-n_kept, None))
         first = max(
-            round(
-                (self._now - n_kept) * self._frame_seconds * (self._system.engine.sample_rate or 1)
-            ),
+            round((self._now - n_kept) * self._frame_seconds * self._sample_rate),
             self._first_sample,
         )
         self._samples, self._first_sample = self._samples[first - self._first_sample :], first
@@ -140,8 +146,27 @@ class Listener:
     def _frame_seconds(self) -> float:
         return self._scanner.step / self._scanner.features.sample_rate_
 
+    def _evidence(self, people: list[Voiceprint], pieces: list[Recording]) -> Evidence:
+        """Ask the first speaker model, and any slower ones only where there is hope."""
+
+        def ask(system: System, rows: np.ndarray) -> Evidence:
+            heard, positions = (
+                hear(system.engine, [pieces[at] for at in rows]),
+                np.arange(len(rows)),
+            )
+            claims = make_claims([people[at] for at in rows], heard, positions, positions)
+            return evidence_for(system, claims)[0]
+
+        self._system.people(people)  # With all their models.
+        evidence = ask(self._system.first, np.arange(len(people)))
+        hopeful = np.flatnonzero(evidence.scores > _HOPEFUL)
+        if self._system.first is not self._system and len(hopeful):
+            for name, own in ask(self._system, hopeful).values.items():
+                evidence.values[name][hopeful] = own
+        return evidence
+
     def _decide(self, search: Search, ripe: np.ndarray) -> Decision | None:
-        engine, offset = self._system.engine, self._now - len(self._frames.weights)
+        offset = self._now - len(self._frames.weights)
         # Whoever's phrase ends about here gives an impostor a chance, whether decided now or not.
         n_others = int(
             np.sum((self._peaks > LEAST_SCORE) & (self._now < self._ends + _WAIT + _HOLD))
@@ -155,16 +180,12 @@ class Listener:
                 places.append((self._names[person], offset + first, offset + last + 1))
                 start, end = (
                     offset + np.array(widened(self._frames, first, last)) + (0, 1.5)
-                ) * self._frame_seconds - self._first_sample / (engine.sample_rate or 1)
-                pieces.append(cut_out(engine, self._samples, start, end))
+                ) * self._frame_seconds - self._first_sample / self._sample_rate
+                pieces.append(cut_out(self._samples, self._sample_rate, start, end))
         if not places:
             return None
-        positions = np.arange(len(places))
-        claims = make_claims(
-            [current[name] for name, *_ in places], hear(engine, pieces), positions, positions
-        )
-        evidence = evidence_for(self._system, claims)[0]
-        best, threshold = pick_one(evidence, self._rate, n_others)
+        evidence = self._evidence([current[name] for name, *_ in places], pieces)
+        best, threshold = pick_one(evidence, self._false_accept_rate, n_others)
         if best is None:
             return None
         name, first, self._last_accepted = places[best]

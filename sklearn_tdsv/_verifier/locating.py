@@ -35,6 +35,7 @@ _LEAST_OUTSIDE = 2.5  # The summed frame weights that a cut must leave out to be
 _MOST_CUTS = 4  # Places, each cut in a few ways.
 _REACHES = (2, 5)  # Frames, to look for the quiet on either side.
 _SURE_SCORE = 0.12  # A place that scores this is a whole chance; other talk seldom does.
+_WORTH_HEARING = 0.0  # The first model's evidence below which slower ones are not run on a cut.
 _SHORTEST_CUT = 0.15  # Seconds.
 
 
@@ -56,23 +57,20 @@ def scanner_of(engine: Engine) -> Scanner | None:
     is_usual = isinstance(features, LearnedFeatures) and isinstance(
         engine.models[0], TemplateScorer
     )
-    # A cut is made at the engine's rate, and a front end that takes any would hear it too narrow.
-    is_usual &= all(hasattr(own.analysis[0], "sample_rate_") for own in engine.chains)
+    is_usual &= engine.reads_only_samples  # A cut has nothing else.
     if is_usual and len(rest) <= 1 and all(isinstance(own, CodebookNormalizer) for own in rest):
         return Scanner(features, rest[0] if rest else None)
     return None
 
 
-def cut_out(engine: Engine, samples: np.ndarray, start: float, end: float) -> Recording:
-    """Make a recording of some seconds of samples that are at the engine's rate."""
-    rate = engine.sample_rate or 1
+def cut_out(samples: np.ndarray, rate: int, start: float, end: float) -> Recording:
+    """Make a recording of some seconds of the samples."""
     piece = samples[max(round(start * rate), 0) : round(end * rate)]
     return Recording((np.pad(piece, (0, max(round(_SHORTEST_CUT * rate) - len(piece), 0))), rate))
 
 
-def _scan(scanner: Scanner, rate: int | None, samples: np.ndarray) -> Frames:
-    """Describe a whole attempt, whose samples are at the rate of the engine's widest front end."""
-    narrow = resampled([samples], rate or 1, scanner.features.sample_rate_)
+def _scan(scanner: Scanner, audio: tuple[np.ndarray, int]) -> Frames:
+    narrow = resampled([audio[0]], audio[1], scanner.features.sample_rate_)
     return scanner.whole(np.concatenate(list(narrow)))
 
 
@@ -130,7 +128,7 @@ def locate(
     options = []  # The trial, the position that a cut will have, its frames and its place.
     attempts, trials = group_positions(test_of[searched])
     scanned = map_pieces(
-        partial(_scan, scanner, engine.sample_rate), [heard[at].samples for at in attempts], None
+        partial(_scan, scanner), [(heard[at].samples, heard[at].rate) for at in attempts], None
     )
     for at, rows, frames in zip(attempts, trials, scanned, strict=True):
         whole = heard[at].speech[0]
@@ -147,11 +145,16 @@ def locate(
                         options.append((row, cut, start, end + 1, number))
     if options:
         pieces = [
-            cut_out(engine, heard[at].samples, a * FRAME_SECONDS, (b + 1.5) * FRAME_SECONDS)
+            cut_out(heard[at].samples, heard[at].rate, a * FRAME_SECONDS, (b + 1.5) * FRAME_SECONDS)
             for at, a, b in cuts
         ]
-        found.heard.extend(hear(engine, pieces))
+        found.heard.extend(hear(system.first.engine, pieces))
         _choose_best(system, people, person_of, found, np.array(options))
+        chosen = np.unique(found.test_of[found.test_of >= len(heard)]).tolist()
+        if system.first is not system and chosen:
+            again = hear(engine, [found.heard[at].recording for at in chosen])
+            for at, own in zip(chosen, again, strict=True):
+                found.heard[at] = own
     return found
 
 
@@ -173,9 +176,11 @@ def _choose_best(
             "voice"
         ]
     else:
-        scores = system.evidence(people, trials)[0].scores
+        scores = system.first.evidence(people, trials)[0].scores
     for row, own in zip(*group_positions(rows), strict=True):
         best = own[scores[own].argmax()]
+        if system.first is not system and scores[best] < _WORTH_HEARING:
+            continue
         found.test_of[row], found.spans[row] = tests[best], spans[best]
         # A second place that matches about as well shows that the first was no luck (Simes 1986).
         if system.calibration and found.chances[row] > 1 and len(own) > 2:

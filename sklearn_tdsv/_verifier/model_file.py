@@ -40,6 +40,14 @@ class PeopleInMemory(dict[str, Voiceprint]):
         """List who is enrolled."""
         return list(self)
 
+    def stamp(self) -> bytes | None:
+        """Return nothing, since these people never change."""
+        return None
+
+    def seals(self) -> dict[str, bytes | None]:
+        """Tell which voiceprint each person has."""
+        return {name: seal_of(name, own) for name, own in self.items()}
+
     def seal(self, name: str) -> bytes | None:
         """Tell which voiceprint a person has."""
         return seal_of(name, self.get(name))
@@ -83,6 +91,16 @@ class PeopleInFile:
         """List who is enrolled."""
         with self._tables() as tables:
             return tables.names()
+
+    def stamp(self) -> bytes | None:
+        """Return the mark that any change to the file alters."""
+        with self._tables() as tables:
+            return tables.value("stamp")
+
+    def seals(self) -> dict[str, bytes | None]:
+        """Tell which voiceprint each person has, without reading any."""
+        with self._tables() as tables:
+            return {name: tables.seal(name) for name in tables.names()}
 
     def seal(self, name: str) -> bytes | None:
         """Tell which voiceprint a person has, without reading it."""
@@ -161,6 +179,14 @@ class PeopleInOldFile:
     def names(self) -> list[str]:
         """List who is enrolled."""
         return self._now().names()
+
+    def stamp(self) -> bytes | None:
+        """Return a mark that any change to the file alters."""
+        return self._now().stamp() or self._last[1]
+
+    def seals(self) -> dict[str, bytes | None]:
+        """Tell which voiceprint each person has."""
+        return self._now().seals()
 
     def seal(self, name: str) -> bytes | None:
         """Tell which voiceprint a person has."""

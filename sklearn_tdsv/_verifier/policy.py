@@ -8,6 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 NO_SPEECH = -100.0  # The evidence of a recording with no speech; any other is higher.
+# The most evidence of an attempt that fails a check for a fault. A sixth of impostors reach it.
+UNPROVEN = 1.0
 
 
 @dataclass(frozen=True)

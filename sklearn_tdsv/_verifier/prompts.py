@@ -132,7 +132,7 @@ def prompted_evidence(
     ]
     start, end = span_of(heard)
     edges = [start - _MARGIN_SECONDS, *_boundaries(heard.speech[0], strings), end + _MARGIN_SECONDS]
-    cuts = [cut_out(system.engine, heard.samples, *own) for own in pairwise(edges)]
+    cuts = [cut_out(heard.samples, heard.rate, *own) for own in pairwise(edges)]
     pieces = [own.speech for own in hear(system.engine, cuts)]
     if not all(pieces):
         return failure("incomplete phrase", LOWEST_DEVIATE)

@@ -47,6 +47,8 @@ class Roster:
         self._changes: dict[str, Change] = {}
         self._home: Home | None = None
         self._stamps: dict[Path, bytes] = {}  # Of each file, when it was last read or written.
+        self._n_changes = 0
+        self.index: Any = None  # What `identify` keeps of everybody, with its `stamp`.
 
     def settle(self, home: Home, stamp: bytes = _NO_FILE) -> None:
         """From now on, save to this file only what has changed."""
@@ -80,6 +82,18 @@ class Roster:
         kept = {*self._stored.names(), *changes}
         return sorted(name for name in kept if name not in changes or changes[name].after)
 
+    def stamp(self) -> tuple[int, bytes | None]:
+        """Return a mark that any change of people alters, here or in their file."""
+        return self._n_changes, self._stored.stamp()
+
+    def seals(self) -> dict[str, bytes]:
+        """Tell which voiceprint each person has."""
+        changes = dict(self._changes)
+        seals = self._stored.seals() | {
+            name: seal_of(name, own.after) for name, own in changes.items()
+        }
+        return {name: own for name, own in seals.items() if own}
+
     def fetch(self, names: Collection[str]) -> dict[str, Voiceprint]:
         """Return those of the named who are enrolled."""
         changes = {name: own.after for name in names if (own := self._changes.get(name))}
@@ -104,6 +118,7 @@ class Roster:
         """Change one person; the caller has held the lock since reading `seal_before`."""
         earlier = self._changes.get(name)
         self._changes[name] = Change(earlier.seal_before if earlier else seal_before, after)
+        self._n_changes += 1
 
     def remove(self, name: str) -> None:
         """Remove a person who must be enrolled."""

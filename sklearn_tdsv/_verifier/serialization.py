@@ -25,6 +25,7 @@ _PUBLIC_CLASSES = [
     "ClusteredScoreFusion",
     "CodebookNormalizer",
     "CosineScorer",
+    "FrameWise",
     "IVectorTransformer",
     "LLRCalibrator",
     "LearnedFeatures",
@@ -37,6 +38,8 @@ _PUBLIC_CLASSES = [
     "TrialScorer",
     "UBMTransformer",
     "WhisperFeatures",
+    "EnrollmentCondition",
+    "WarpScorer",
     "Utterance",
     "EmbeddedUtterance",
 ]

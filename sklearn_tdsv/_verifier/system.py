@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -17,7 +18,7 @@ from sklearn_tdsv._base.state import stored_state
 from sklearn_tdsv._base.utterance import Utterance, are_copies, fingerprint
 from sklearn_tdsv._scores.engine import Engine, RawScores, Speech
 from sklearn_tdsv._scores.pipelines import unfrozen
-from sklearn_tdsv._verifier.calibration import Calibration, best_of, calibrated
+from sklearn_tdsv._verifier.calibration import Calibration, Tail, best_of, calibrated
 from sklearn_tdsv._verifier.errors import VoiceprintError
 from sklearn_tdsv._verifier.known_phrases import NO_PHRASES, KnownPhrases, novelty_odds
 from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
@@ -132,11 +133,28 @@ class System:
 
     def __getstate__(self) -> dict[str, Any]:
         return {
-            name: value for name, value in vars(self).items() if name not in ("_people", "_words")
+            name: value
+            for name, value in vars(self).items()
+            if name not in ("_people", "_words", "first")
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _people=WeakKeyDictionary(), _words=WeakKeyDictionary())
+
+    @cached_property
+    def first(self) -> "System":
+        """The first speaker model alone, if it is calibrated too: a quick way to rank cuts.
+
+        Otherwise it is this system itself.
+        """
+        if not (self.calibration and "first" in self.calibration):
+            return self
+        engine = self.engine.first
+        tails = {name: Tail(own, {}) for name, own in engine.known_tails.items()}
+        tails["voice"] = self.calibration["first"]
+        first = System(engine, self.background, self.known_phrases, tails, tails)
+        vars(first).update(_people=self._people)  # A person's first model is the one that it needs.
+        return first
 
     def current(self) -> "System":
         """Return this system or, if a parameter of its engine was changed, one not calibrated."""
@@ -174,7 +192,7 @@ class System:
         if missing := [own for own, person in found.items() if person is None]:
             if not all(own.n_takes for own in missing):
                 raise ValueError("This person enrolled words and no pass-phrase; give a prompt.")
-            built = self.people_of([speech_of(self._check_background(own)) for own in missing])
+            built = self.people_of([speech_of(self.check_background(own)) for own in missing])
             for voiceprint, person in zip(missing, built, strict=True):
                 person.conditions["growth"] = growth(voiceprint)
                 found[voiceprint] = self._people[voiceprint] = person
@@ -200,7 +218,7 @@ class System:
         if (found := self._words.get(voiceprint)) is None:
             if not voiceprint.words:
                 raise ValueError("This person enrolled no words for prompts; see `enroll_words`.")
-            takes = words_of(self._check_background(voiceprint))
+            takes = words_of(self.check_background(voiceprint))
             words = map(Word, takes.values(), self.people_of(list(takes.values())))
             found = self._words[voiceprint] = dict(zip(takes, words, strict=True))
         return found
@@ -235,9 +253,7 @@ class System:
             are_copies(speech[a][0], speech[b][0]) for a, b in zip(test_of, second_of, strict=True)
         ]
         is_repeat = self.engine.repeats_phrase(scorers, person_of, speech, second_of) | is_copy
-        if hasattr(scorers[0], "shares_sound"):  # Then the second is likely to hold it too.
-            is_repeat |= scorers[0].shares_sound(scorers[0].name_parts(raw.parts))
-        return raw, is_repeat
+        return raw, is_repeat | raw.shares_sound  # The second is likely to hold that sound too.
 
     def conditions(self, people: Sequence[Person], trials: Trials) -> dict[str, np.ndarray]:
         """Return what the calibration must know of trials that all hold speech."""
@@ -245,6 +261,8 @@ class System:
             name: np.array([own.conditions[name] for own in people])[trials.person_of]
             for name in people[0].conditions
         }
+        if not len(self.known_phrases.bounds):
+            return found | {"novelty": np.ones(len(trials.person_of))}
         # An attempt that can pass holds the phrase too, and counts as one more take of it.
         tests = trials.test_of.tolist()
         odds = {at: novelty_odds([trials.speech[at][0]], self.known_phrases) for at in set(tests)}
@@ -282,7 +300,8 @@ class System:
             reasons[spoken], parts[spoken] = found.reasons, raw.parts
         return Evidence(values, reasons), parts
 
-    def _check_background(self, voiceprint: Voiceprint) -> Voiceprint:
+    def check_background(self, voiceprint: Voiceprint) -> Voiceprint:
+        """Refuse a voiceprint of another background."""
         if voiceprint.background != self.background:
             cure = "`upgrade` it" if voiceprint.has_audio else "enroll the person again"
             raise VoiceprintError(

@@ -1,4 +1,4 @@
-"""Commands that follow a stream, or work with prompts."""
+"""Commands that follow a stream, or work with prompts; and one that gets them all ready."""
 
 import sys
 from collections.abc import Iterator
@@ -16,6 +16,7 @@ from sklearn_tdsv.cli._options import (
     keep_audio_option,
     mic_option,
     model_argument,
+    size_option,
 )
 from sklearn_tdsv.cli._output import show
 
@@ -105,6 +106,7 @@ def listen(
 )
 @click.option("--replace", is_flag=True, help="Replace the words that NAME has.")
 @keep_audio_option
+@size_option
 @json_option
 def enroll_words(
     model: Path,
@@ -112,6 +114,7 @@ def enroll_words(
     folder: Path | None,
     mic: bool,
     words: str,
+    size: str | None,
     as_json: bool,
     **options: bool,
 ) -> None:
@@ -130,9 +133,9 @@ def enroll_words(
         for word, take in zip(found.speakers.tolist(), found.audio, strict=True):
             takes.setdefault(word, []).append(take)
     else:
-        verifier = opened_for_recording(model, name, "words", options["replace"])
+        verifier = opened_for_recording(model, name, "words", options["replace"], size)
         takes = {word: record_takes(verifier, f'"{word}"', 3) for word in words.split()}
-    with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
+    with sklearn_tdsv.PassphraseVerifier.editing(model, size=size) as verifier:
         verifier.enroll_words(name, takes, **options)
     show(
         as_json, {"enrolled": name, "words": list(takes)}, f"Enrolled {len(takes)} words of {name}"
@@ -150,4 +153,29 @@ def prompt(model: Path, name: str, length: int, as_json: bool) -> None:
     show(as_json, {"name": name, "prompt": words}, " ".join(words))
 
 
-COMMANDS = [listen, enroll_words, prompt]
+@click.command("warm-up")
+@size_option
+def warm_up(size: str | None) -> None:
+    """Compile what the verifier runs, so that its first real call is quick.
+
+    Run it when an image is built. With --size large it downloads the neural models too.
+    """
+    import tempfile
+
+    import numpy as np
+    import soundfile
+
+    from sklearn_tdsv.datasets import make_passphrases
+
+    audio = make_passphrases(n_speakers=1, n_phrases=2, n_sessions=4).audio
+    verifier = sklearn_tdsv.PassphraseVerifier.pretrained(size=size or "default")
+    verifier.enroll("a", audio[:3], audio[4:5]).enroll_words("a", {"0": audio[:3], "1": audio[4:7]})
+    samples, rate = np.concatenate([audio[3].source[0], audio[7].source[0]]), audio[3].source[1]
+    with tempfile.TemporaryDirectory() as folder:
+        soundfile.write(attempt := Path(folder, "attempt.wav"), samples, rate)
+        verifier.verify("a", attempt, audio[7] if size != "large" else None)
+        verifier.verify("a", attempt, prompt="0 1")
+    list(verifier.listen([samples], rate))
+
+
+COMMANDS = [listen, enroll_words, prompt, warm_up]

@@ -77,11 +77,13 @@ def record_takes(verifier: Any, what: str, n_takes: int) -> list[tuple[np.ndarra
     return takes
 
 
-def opened_for_recording(model: Path, name: str, has: str, replace: bool) -> Any:
+def opened_for_recording(model: Path, name: str, has: str, replace: bool, size: str | None) -> Any:
     """Open a model without locking it, and refuse a name that `has` takes or words already."""
     verifiers = sklearn_tdsv.PassphraseVerifier
     check_writable(model)
-    verifier = verifiers.load(model) if model.exists() else verifiers.pretrained()
+    verifier = (
+        verifiers.load(model) if model.exists() else verifiers.pretrained(size=size or "default")
+    )
     if not replace and name in verifier.names_ and getattr(verifier.get_voiceprint(name), has):
         raise ValueError(f"{name!r} is already enrolled; --replace replaces them.")
     return verifier

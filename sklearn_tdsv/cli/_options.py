@@ -54,8 +54,22 @@ keep_audio_option = click.option(
     "--keep-audio", is_flag=True, help="Keep the recordings in MODEL, for `tdsv upgrade`."
 )
 mic_option = click.option("--mic", is_flag=True, help="Record from the microphone.")
+size_option = click.option(
+    "--size",
+    type=click.Choice(["default", "large"]),
+    help="Which pretrained model; large needs the neural extra.  [default: default]",
+)
+intervals_option = click.option(
+    "--intervals", is_flag=True, help="Give each EER a 95% interval, by drawing speakers."
+)
+by_option = click.option(
+    "--by",
+    metavar="COLUMN",
+    multiple=True,
+    help="Also report each value of a column; may be repeated.",
+)
 
-PAPER_SYSTEMS = ("gmm-ubm", "ebd", "ebd-constrained", "mporas")
+PAPER_SYSTEMS = ("gmm-ubm", "ebd", "ebd-constrained", "hilam", "mporas")
 system_option = click.option(
     "--system", type=click.Choice(["default", *PAPER_SYSTEMS]), default="default", show_default=True
 )

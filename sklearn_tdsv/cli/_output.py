@@ -15,6 +15,10 @@ _COLUMNS = {
     "min_cllr": ("minCllr", "{:.3f}"),
     "false_accept": ("false accepts", "{:.2%}"),
     "false_reject": ("false rejects", "{:.2%}"),
+    "eer_interval": ("EER's 95% interval", "{0[0]:.2%} to {0[1]:.2%}"),
+    "difference": ("difference", "{:+.2%}"),
+    "difference_interval": ("95% interval", "{0[0]:+.2%} to {0[1]:+.2%}"),
+    "p_value": ("p", "{:.3f}"),
 }
 
 

@@ -19,6 +19,7 @@ except ImportError as error:
 from sklearn_tdsv import __version__, plots
 from sklearn_tdsv._gmm.schmm import SCHMMPassphraseScorer
 from sklearn_tdsv._scores.fusion import ClusteredScoreFusion
+from sklearn_tdsv.cli._metrics import tables_of
 from sklearn_tdsv.cli._output import table_cells
 from sklearn_tdsv.datasets._protocol import Protocol
 from sklearn_tdsv.evaluation._evaluate import REJECTED, Evaluation
@@ -66,13 +67,21 @@ def _figure(draw: Callable[..., Any], caption: str) -> str:
     return f"<figure>{image}<figcaption>{text}</figcaption></figure>"
 
 
-def _figures(protocol: Protocol, result: Evaluation) -> Iterator[str]:
+def _compare(kinds: np.ndarray, systems: dict[str, Any], ax: Any) -> None:
+    for name, scores in systems.items():
+        plots.TrialDetDisplay.from_predictions(kinds, scores, name=name, ax=ax)
+
+
+def _figures(protocol: Protocol, result: Evaluation, others: dict[str, Any]) -> Iterator[str]:
     draw: Callable[..., Any]
     ran = np.flatnonzero([test is not None for test in result.tests] & (result.scores > REJECTED))
     kinds = np.full(len(result.scores), "unlabelled") if protocol.kinds is None else protocol.kinds
     if protocol.kinds is not None:
         draw = partial(plots.TrialDetDisplay.from_predictions, kinds, result.scores)
         yield _figure(draw, "Both errors at every threshold; a dot marks each EER.")
+        if others:
+            draw = partial(_compare, kinds, {result.settings["system"]: result.scores} | others)
+            yield _figure(draw, "The systems on the same trials.")
     kinds, scores, parts = kinds[ran], result.scores[ran], result.parts[ran, :2]
     draw = partial(
         plots.ScoreDistributionDisplay.from_predictions, kinds, scores, threshold=result.threshold
@@ -118,12 +127,21 @@ def _figures(protocol: Protocol, result: Evaluation) -> Iterator[str]:
 
 
 def write_report(
-    path: Path, name: str, protocol: Protocol, result: Evaluation, table: dict[str, Any]
+    path: Path,
+    name: str,
+    protocol: Protocol,
+    result: Evaluation,
+    measured: dict[str, Any],
+    others: dict[str, Any],
 ) -> None:
     """Write the metrics, plots, worst trials and settings."""
-    sections = [_table("Error rates", table_cells(table))] if table else []
+    tables = tables_of(measured, result.settings["system"]) if measured["metrics"] else ()
+    sections = [
+        _table(heading if n else "Error rates", table_cells(own))
+        for n, (heading, own) in enumerate(tables)
+    ]
     sections.append(
-        f'<h2>Plots</h2>\n<div class="plots">{"".join(_figures(protocol, result))}</div>'
+        f'<h2>Plots</h2>\n<div class="plots">{"".join(_figures(protocol, result, others))}</div>'
     )
     if protocol.kinds is not None:
         rising = np.argsort(result.scores, kind="stable")

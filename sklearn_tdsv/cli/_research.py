@@ -7,24 +7,29 @@ from typing import Any
 import click
 
 import sklearn_tdsv
+from sklearn_tdsv.cli._metrics import choose_columns, metrics, scores_for, study, study_text
 from sklearn_tdsv.cli._options import (
     PAPER_SYSTEMS,
     PATH,
     RATE,
+    by_option,
+    intervals_option,
     json_option,
     make_verifier,
     pcm_options,
     sample_rate_option,
     set_option,
+    size_option,
     system_option,
 )
-from sklearn_tdsv.cli._output import check_writable, show, table_text
+from sklearn_tdsv.cli._output import check_writable, show
 
 _APPLIES_TO = {
     "features": PAPER_SYSTEMS,
     "n_components": PAPER_SYSTEMS,
     "sync_points": ("ebd-constrained",),
     "pretrained": ("default",),
+    "size": ("default",),
 }
 
 
@@ -63,6 +68,7 @@ def _refuse_unused(names: Any, why: str) -> None:
 @click.option(
     "--pretrained", is_flag=True, help="Use the pretrained background in place of background.csv."
 )
+@size_option
 @click.option(
     "--false-accept-rate",
     type=RATE,
@@ -77,12 +83,21 @@ def _refuse_unused(names: Any, why: str) -> None:
 )
 @click.option("--kaldi-scores", type=PATH, help="Write 'model test score' lines.")
 @click.option("--report", type=PATH, help="Write a self-contained HTML page; needs the plot extra.")
+@intervals_option
+@by_option
+@click.option(
+    "--against", type=PATH, multiple=True, help="Test another system's score file against this one."
+)
 @json_option
 def evaluate(
     folder: Path,
     system: str,
     settings: dict[str, Any],
     pretrained: bool,
+    size: str | None,
+    intervals: bool,
+    by: tuple[str, ...],
+    against: tuple[Path, ...],
     false_accept_rate: float | None,
     features: str | None,
     sync_points: str | None,
@@ -94,10 +109,12 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Run a system on a protocol FOLDER, and print its error rates."""
+    from sklearn.base import clone
+
     from sklearn_tdsv import datasets, evaluation
     from sklearn_tdsv._systems import default_features
     from sklearn_tdsv.datasets._building import AUDIO_SUFFIXES, TABLES
-    from sklearn_tdsv.datasets._lists import check_kaldi_ids, name_tests
+    from sklearn_tdsv.datasets._lists import check_kaldi_ids, find_speakers, name_tests
     from sklearn_tdsv.datasets._tables import write_table
     from sklearn_tdsv.evaluation._evaluate import default_sync_points
 
@@ -106,6 +123,7 @@ def evaluate(
         f"with --system {system}",
     )
     _refuse_unused(["sample_rate", "settings"] * pretrained, "with --pretrained")
+    _refuse_unused(["sample_rate", "settings"] * (size == "large"), "with --size large")
     for output in filter(None, (scores, kaldi_scores, report)):
         check_writable(output)
         if output.resolve() in [(folder / name).resolve() for name in TABLES]:
@@ -118,6 +136,14 @@ def evaluate(
         from sklearn_tdsv.cli._report import write_report
     protocol = datasets.load_protocol(folder, background=not pretrained)
     test_ids = name_tests(protocol.columns)
+    pairs = list(zip(protocol.claims.tolist(), test_ids, strict=True))
+    of_models = {
+        name: [own[model] for model, _ in pairs] for name, own in protocol.model_columns.items()
+    }
+    split_by, others = (
+        choose_columns(of_models | protocol.columns, by or ()),
+        scores_for(pairs, against or (), None),
+    )
     if kaldi_scores:
         check_kaldi_ids([*protocol.models, *test_ids])
     if (sync_points or "").isdecimal():
@@ -125,8 +151,11 @@ def evaluate(
     elif sync_points is None and "n_sync_points" not in settings:
         options["n_sync_points"] = default_sync_points(protocol, system)
     settings = {name: value for name, value in options.items() if value is not None} | settings
-    if pretrained:
-        engine = sklearn_tdsv.PassphraseVerifier.pretrained(false_accept_rate or 0.01)
+    if pretrained or size == "large":
+        engine = sklearn_tdsv.PassphraseVerifier.pretrained(
+            false_accept_rate or 0.01, size=size or "default"
+        )
+        engine = engine if pretrained else clone(engine)
     elif system == "default" or false_accept_rate:
         engine = make_verifier(system, features, settings, false_accept_rate or 0.01)
     else:
@@ -138,11 +167,16 @@ def evaluate(
         result.settings["features"] = features or default_features(system)
     for problem in result.problems:
         click.echo(f"Skipped: {problem}", err=True)
-    table = (
-        {}
-        if protocol.kinds is None
-        else evaluation.error_table(protocol.kinds, result.scores, result.threshold)
-    )
+    measured: dict[str, Any] = {"metrics": {}}
+    if protocol.kinds is not None:
+        speakers = None
+        if intervals or others or report:
+            speakers = find_speakers(pairs, protocol.kinds, protocol.columns.get("speaker"))
+            if not (intervals or others) and len(set(speakers.flat)) < 3:  # Too few to draw from.
+                speakers = None
+        measured = study(
+            protocol.kinds, result.scores, result.threshold, speakers, split_by, others
+        )
     if scores:
         columns: dict[str, Any] = {
             name: cells
@@ -157,43 +191,23 @@ def evaluate(
     if kaldi_scores:
         datasets.write_kaldi_scores(kaldi_scores, protocol.claims.tolist(), test_ids, result.scores)
     if report:
-        write_report(report, folder.resolve().name, protocol, result, table)
+        write_report(report, folder.resolve().name, protocol, result, measured, others)
 
     lines = [f"{system}: {len(protocol.models)} models, {len(result.scores)} trials"]
     if result.threshold is not None:
         lines[0] += f", threshold {result.threshold:.3f}"
     lines.append(
-        table_text(table)
-        if table
+        study_text(measured, system)
+        if protocol.kinds is not None
         else "trials.csv has no kind column, so no error rates; --scores writes the scores."
     )
     facts = {
         "settings": result.settings,
         "threshold": result.threshold,
-        "metrics": table,
+        **measured,
         "skipped": result.problems,
     }
     show(as_json, facts, "\n".join(lines))
-
-
-@click.command()
-@click.argument("scores", type=PATH)
-@click.option("--key", type=PATH, help="The answers, if SCORES does not hold them.")
-@click.option("--threshold", type=float, help="Also print the error rates at this threshold.")
-@json_option
-def metrics(scores: Path, key: Path | None, threshold: float | None, as_json: bool) -> None:
-    """Print the error rates of any system's SCORES.
-
-    Kaldi, VoxCeleb, NIST SRE, RedDots, RSR2015, SdSV and SpeechBrain lists are read, and those of
-    `tdsv evaluate`.
-    """
-    from sklearn_tdsv.evaluation import error_table
-
-    trials = sklearn_tdsv.datasets.read_scores(scores, key)
-    if trials.kinds is None or trials.scores is None:
-        raise ValueError(f"{scores} does not say which trials are targets; give --key.")
-    table = error_table(trials.kinds, trials.scores, threshold)
-    show(as_json, {"metrics": table}, table_text(table))
 
 
 @click.command()
@@ -261,7 +275,13 @@ def protocol(
         _refuse_unused(["enroll", "background", "pcm_format", "pcm_rate"], "without --trials")
         data = load_source(source)
         datasets.make_protocol(
-            folder, data.audio, data.speakers, data.phrases, data.sessions, **options
+            folder,
+            data.audio,
+            data.speakers,
+            data.phrases,
+            data.sessions,
+            sexes=data.sexes,
+            **options,
         )
     written = datasets.load_protocol(folder)
     facts = {"n_models": len(written.models), "n_trials": len(written.claims)}

@@ -20,6 +20,7 @@ from sklearn_tdsv.cli._options import (
     model_argument,
     sample_rate_option,
     set_option,
+    size_option,
     system_option,
 )
 from sklearn_tdsv.cli._output import check_writable, show
@@ -51,6 +52,7 @@ class _Deciding(click.Command):
     help="For impostors who know the phrase.",
 )
 @sample_rate_option
+@size_option
 @click.option("--force", is_flag=True, help="Write over MODEL, and lose everybody enrolled in it.")
 @json_option
 def train(
@@ -60,6 +62,7 @@ def train(
     settings: dict[str, Any],
     false_accept_rate: float,
     sample_rate: int | None,
+    size: str | None,
     force: bool,
     as_json: bool,
 ) -> None:
@@ -78,7 +81,12 @@ def train(
     check_writable(model)
     check_free()
     settings = ({"sample_rate": sample_rate} if sample_rate else {}) | settings
-    verifier = make_verifier(system, None, settings, false_accept_rate)
+    if size != "large":
+        verifier = make_verifier(system, None, settings, false_accept_rate)
+    elif settings or system != "default":
+        raise click.UsageError("--size large takes no --system, --set or --sample-rate.")
+    else:
+        verifier = sklearn_tdsv.PassphraseVerifier.pretrained(false_accept_rate, size=size)
     data = load_source(source)
     verifier.fit(data.audio, data.speakers, data.phrases, data.sessions)
     with taking_turns(model.resolve()):
@@ -112,6 +120,7 @@ def train(
 )
 @click.option("--replace", is_flag=True, help="Replace someone of that name.")
 @keep_audio_option
+@size_option
 @json_option
 def enroll(
     model: Path,
@@ -122,6 +131,7 @@ def enroll(
     free_speech: tuple[Path, ...],
     replace: bool,
     keep_audio: bool,
+    size: str | None,
     as_json: bool,
 ) -> None:
     """Enroll NAME from takes of their pass-phrase, best three.
@@ -136,11 +146,11 @@ def enroll(
         from sklearn_tdsv.cli._microphone import opened_for_recording, record_takes
 
         takes = record_takes(
-            opened_for_recording(model, name, "n_takes", replace), "your pass-phrase", 3
+            opened_for_recording(model, name, "n_takes", replace, size), "your pass-phrase", 3
         )
     else:
         takes = _recordings(takes, how)
-    with sklearn_tdsv.PassphraseVerifier.editing(model) as verifier:
+    with sklearn_tdsv.PassphraseVerifier.editing(model, size=size) as verifier:
         verifier.enroll(
             name, takes, _recordings(free_speech, how), replace=replace, keep_audio=keep_audio
         )
@@ -268,8 +278,11 @@ def add_takes(
     "--to", "target", type=PATH, help="Move to the engine and threshold of this model file."
 )
 @click.option("--pretrained", is_flag=True, help="Move to the pretrained model.")
+@size_option
 @json_option
-def upgrade(model: Path, target: Path | None, pretrained: bool, as_json: bool) -> None:
+def upgrade(
+    model: Path, target: Path | None, pretrained: bool, size: str | None, as_json: bool
+) -> None:
     """Bring MODEL to the current file format, or everybody in it to another background.
 
     A move needs the audio that `enroll --keep-audio` keeps. If anybody lacks it, nothing changes.
@@ -277,10 +290,13 @@ def upgrade(model: Path, target: Path | None, pretrained: bool, as_json: bool) -
     verifiers = sklearn_tdsv.PassphraseVerifier
     if target and pretrained:
         raise click.UsageError("Give --to or --pretrained, not both.")
+    if size and not pretrained:
+        raise click.UsageError("--size has no use without --pretrained.")
     if target:
         verifiers.load(target).upgrade_file(model)
     elif pretrained:
-        verifiers.pretrained(verifiers.load(model).false_accept_rate).upgrade_file(model)
+        rate = verifiers.load(model).false_accept_rate
+        verifiers.pretrained(rate, size=size or "default").upgrade_file(model)
     else:
         verifiers.load(model).save(model)
     upgraded = verifiers.load(model)

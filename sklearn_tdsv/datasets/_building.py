@@ -17,8 +17,14 @@ from sklearn_tdsv._audio.decoding import read_audio
 from sklearn_tdsv._audio.streams import open_stream
 from sklearn_tdsv._base.progress import logger
 from sklearn_tdsv._base.recording import Recording
-from sklearn_tdsv._base.validation import as_recordings, label_codes
-from sklearn_tdsv._scores.trials import kind_of, pair_up, plan_models, share_free_speech
+from sklearn_tdsv._base.validation import Labels, as_recordings, label_codes
+from sklearn_tdsv._scores.trials import (
+    kind_of,
+    pair_fairly,
+    plan_models,
+    sex_codes,
+    share_free_speech,
+)
 from sklearn_tdsv.datasets._tables import StrPath, as_id, write_table
 
 AUDIO_SUFFIXES = {
@@ -69,6 +75,7 @@ def load_folder(root: StrPath) -> Bunch:
         speakers=np.array(speakers),
         phrases=np.array(phrases),
         sessions=np.full(len(audio), ""),
+        sexes=np.full(len(audio), ""),
     )
 
 
@@ -131,6 +138,7 @@ def make_protocol(
     phrases: Any,
     sessions: Any = None,
     *,
+    sexes: Any = None,
     background_share: float = 0.5,
     n_enroll: int = 1,
     max_impostor_trials: int = 100_000,
@@ -148,7 +156,10 @@ def make_protocol(
     audio : sequence of audio
         The recordings.
     speakers, phrases, sessions : array-like of shape (n_recordings,)
-        Their labels. A recording with no phrase counts as free speech.
+        Their labels. A recording with no phrase counts as free speech. With sessions, a client is
+        tested only on those that their model did not enroll.
+    sexes : array-like of shape (n_recordings,), default=None
+        With these, impostors are of the client's sex.
     background_share : float, default=0.5
         The share of speakers for the background; those who repeat no phrase go there first.
     n_enroll : int, default=1
@@ -162,10 +173,7 @@ def make_protocol(
     check_scalar(background_share, "background_share", (int, float), min_val=0, max_val=1)
     check_scalar(n_enroll, "n_enroll", Integral, min_val=1)
     check_scalar(max_impostor_trials, "max_impostor_trials", Integral, min_val=1)
-    who, what = (
-        label_codes(speakers, "speakers", len(recordings)),
-        label_codes(phrases, "phrases", len(recordings)),
-    )
+    who, what, when = labels = Labels.of(len(recordings), speakers, phrases, sessions)
     if (who < 0).any():
         raise ValueError(f"Recording {who.argmin()} has no speaker.")
     is_take = (what >= 0) & [not recording.free_speech for recording in recordings]
@@ -179,15 +187,19 @@ def make_protocol(
         )
     is_client = np.isin(who, clients)
     models, tests = plan_models(who, what, is_take & is_client, n_enroll)
+    sex_of = sex_codes(sexes, who)
+    rows, tested = pair_fairly(labels, sex_of, models, tests, max_impostor_trials, rng)
 
     folder = new_protocol_folder(folder)
     saved = np.array(
         [_on_disk(own, folder / "audio" / f"{n:05}.wav") for n, own in enumerate(recordings)]
     )
     speaker, phrase = np.array(speakers, str), np.where(what < 0, "", np.array(phrases, str))
+    session = np.where(when >= 0, np.array(sessions, str), "")
+    given = np.flatnonzero(label_codes(sexes, "sexes", len(who)) >= 0)
+    spelled = dict(zip(sex_of[given], np.array(sexes, str, ndmin=1)[given], strict=True))
+    sex = np.array([spelled.get(own, "") for own in sex_of])
     if not is_client.all():
-        has_session = label_codes(sessions, "sessions", len(who)) >= 0
-        session = np.where(has_session, np.array(sessions, str), "")
         rest = ~is_client
         write_rows(
             folder / "background.csv",
@@ -195,6 +207,7 @@ def make_protocol(
             speaker=speaker[rest],
             phrase=phrase[rest],
             session=session[rest],
+            sex=sex[rest],
         )
 
     firsts = np.array([own[0] for own in models])
@@ -210,8 +223,7 @@ def make_protocol(
         phrase=phrase[firsts][model_of],
     )
 
-    rows, columns = pair_up(who[firsts], who[tests], max_impostor_trials, rng)
-    claimed, tested = firsts[rows], tests[columns]
+    claimed = firsts[rows]
     # A second utterance has no columns for a segment, and shares the attempt's others.
     seconds = [
         saved[at] if at >= 0 and saved[at].part == (None, *saved[test].part[1:]) else None
@@ -224,5 +236,7 @@ def make_protocol(
         model=names[rows],
         speaker=speaker[tested],
         kind=kinds,
+        session=session[tested],
+        sex=sex[tested],
         free_path=_relative_paths(seconds, folder),
     )

@@ -179,4 +179,5 @@ def fetch_fsdd(
         speakers=np.array(speakers),
         phrases=np.array(digits),
         sessions=np.full(len(paths), ""),
+        sexes=np.full(len(paths), ""),
     )

@@ -32,7 +32,9 @@ def _audio_path(folder: Path, place: str, text: str) -> Path:
 
 
 def load_kaldi(folder: StrPath) -> Bunch:
-    """Read a Kaldi data folder: ``wav.scp``, ``utt2spk``, and perhaps ``segments`` and ``text``.
+    """Read a Kaldi data folder: ``wav.scp``, ``utt2spk``, and any other files that help.
+
+    Those are ``segments``, ``text`` and ``spk2gender``.
 
     A piped command in ``wav.scp`` is refused, never run. A relative path is looked for from the
     current folder, as Kaldi does, and then from the data folder.
@@ -69,6 +71,7 @@ def load_kaldi(folder: StrPath) -> Bunch:
             )
     speakers = _entries(folder / "utt2spk")
     texts = _entries(folder / "text", may_be_bare=True) if (folder / "text").exists() else {}
+    sexes = _entries(folder / "spk2gender") if (folder / "spk2gender").exists() else {}
     if missing := [name for name in audio if name not in speakers]:
         raise ValueError(f"{folder / 'utt2spk'}: no speaker for utterance {missing[0]!r}.")
     return Bunch(
@@ -77,4 +80,5 @@ def load_kaldi(folder: StrPath) -> Bunch:
         speakers=np.array([as_id(speakers[name][1]) for name in audio]),
         phrases=np.array([" ".join(as_id(texts.get(name, ("", ""))[1]).split()) for name in audio]),
         sessions=np.full(len(audio), ""),
+        sexes=np.array([sexes.get(as_id(speakers[name][1]), ("", ""))[1] for name in audio]),
     )

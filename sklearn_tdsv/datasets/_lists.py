@@ -293,3 +293,40 @@ def read_enrollment_list(path: StrPath) -> dict[str, list[str]]:
     for model, utterance in dict.fromkeys(table):
         models.setdefault(model, []).append(utterance)
     return models
+
+
+def read_columns(
+    pairs: Sequence[tuple[str, str]], paths: Sequence[StrPath | None]
+) -> dict[str, list[str]]:
+    """Return what those of the files that are tables say of each of these trials."""
+    columns = {"model": [model for model, _ in pairs]}
+    for path in filter(None, paths):
+        for required in (["model", "path"], ["modelid"]):
+            if has_columns(path, required):
+                row_of = {own: row for row, own in enumerate(read_trial_list(path).pairs)}
+                rows = [row_of[own] for own in pairs]
+                for name, cells in read_table(path, required).columns.items():
+                    columns[name] = [cells[row] for row in rows]
+    return columns
+
+
+def find_speakers(
+    pairs: Sequence[tuple[str, str]], kinds: np.ndarray, real: Sequence[str] | None
+) -> np.ndarray:
+    """Return a number for the claimed and the real speaker of each trial.
+
+    A list seldom names them. But a model and a test are one person's if they meet in a target or
+    wrong-phrase trial, and so are tests with one `real` speaker.
+    """
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    models, tests = zip(*pairs, strict=True)
+    names, nodes = np.unique([models, real if real and all(real) else tests], return_inverse=True)
+    nodes = nodes.reshape(2, -1)
+    # In VoxCeleb's lists a model is a recording, and may be a test too. Other ids just coincide.
+    if real or not all("." in own for own in models):
+        nodes[1] += len(names)
+    same = nodes[:, np.isin(kinds, ["target", "wrong_phrase"])]
+    links = coo_array((np.ones(same.shape[1]), tuple(same)), shape=(2 * len(names),) * 2)
+    return connected_components(links, directed=False)[1][nodes].T

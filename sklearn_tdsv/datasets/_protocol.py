@@ -1,7 +1,7 @@
 """Protocol folders: background.csv, enroll.csv and trials.csv."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -107,17 +107,18 @@ def load_recordings(path: StrPath) -> Bunch:
     Parameters
     ----------
     path : path
-        A CSV file with a ``path`` column, and perhaps ``speaker``, ``phrase`` and ``session``.
+        A CSV file with a ``path`` column, and perhaps ``speaker``, ``phrase``, ``session`` and
+        ``sex``.
 
     Returns
     -------
     sklearn.utils.Bunch
-        ``audio``: a list of `Recording`. ``speakers``, ``phrases``, ``sessions``: arrays of text,
-        blank where unknown.
+        ``audio``: a list of `Recording`. ``speakers``, ``phrases``, ``sessions``, ``sexes``:
+        arrays of text, blank where unknown.
     """
     table = read_table(path, ["path"])
     labels = {f"{name}s": np.array(table.ids(name)) for name in ("speaker", "phrase", "session")}
-    return Bunch(audio=_Recordings().of(table), **labels)
+    return Bunch(audio=_Recordings().of(table), **labels, sexes=np.array(table.ids("sex")))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -142,6 +143,10 @@ class Protocol:
         Who really speaks; blank where unknown.
     columns : dict of str to list of str
         The cells of ``trials.csv``.
+    model_columns : dict of str to dict
+        For each column of ``enroll.csv``, the cell in each model's first row.
+    speakers : ndarray of str of shape (n_trials, 2)
+        The claimed and the real speaker of each trial, as `metrics.confidence_interval` takes them.
     """
 
     background: Bunch | None
@@ -153,6 +158,13 @@ class Protocol:
     kinds: np.ndarray | None
     test_speakers: np.ndarray
     columns: dict[str, list[str]]
+    model_columns: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    @property
+    def speakers(self) -> np.ndarray:
+        """The claimed and the real speaker of each trial."""
+        claimed = [self.model_speakers[name] for name in self.claims.tolist()]
+        return np.column_stack([claimed, self.test_speakers])
 
     @property
     def client_audio(self) -> list[Recording]:
@@ -241,6 +253,10 @@ def load_protocol(folder: StrPath, *, background: bool = True) -> Protocol:
         kinds,
         np.array(trials.ids("speaker")),
         trials.columns,
+        {
+            name: dict(zip(names[::-1], cells[::-1], strict=True))
+            for name, cells in enroll.columns.items()
+        },
     )
 
 
@@ -282,15 +298,12 @@ def load_trials(
     keep = np.isin(protocol.kinds, ["target", *(protocol.kinds if kinds is None else kinds)])
     groups = None
     if n_groups is not None:
-        speakers = np.array(
-            [[protocol.model_speakers[name] for name in protocol.claims], protocol.test_speakers]
-        )
-        if (speakers == "").any():
+        if (protocol.speakers == "").any():
             raise ValueError(
                 f"Groups need the speaker of every row of enroll.csv and trials.csv in {folder}."
             )
         claimed, real = split_speakers(
-            speakers.ravel(), n_groups, check_random_state(random_state)
+            protocol.speakers.T.ravel(), n_groups, check_random_state(random_state)
         ).reshape(2, -1)
         keep &= claimed == real
         groups = claimed[keep]
@@ -305,6 +318,9 @@ def load_trials(
             models[protocol.claims[row]],
             item_of[protocol.tests[row]],
             item_of.get(protocol.free_tests[row]),
+            str(protocol.kinds[row]),
+            protocol.model_speakers[protocol.claims[row]] or None,
+            str(protocol.test_speakers[row]) or None,
         )
         for row in rows
     ]

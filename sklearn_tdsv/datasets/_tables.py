@@ -19,6 +19,7 @@ _READ_COLUMNS = {
     "speaker",
     "phrase",
     "session",
+    "sex",
     "kind",
     "free_speech",
     "free_path",

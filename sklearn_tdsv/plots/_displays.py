@@ -7,10 +7,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 from sklearn.metrics import DetCurveDisplay
+from sklearn.pipeline import Pipeline
 from sklearn.utils import check_consistent_length
 
 from sklearn_tdsv._gmm.hmm import Alignment
 from sklearn_tdsv.metrics._measures import det_points, eer
+from sklearn_tdsv.metrics._scorers import pooled_trials
 
 # Okabe and Ito's colours, which most colour-blind readers can tell apart.
 _COLOURS = {
@@ -20,6 +22,7 @@ _COLOURS = {
     "wrong_phrase": "#CC79A7",
     "nontarget": "#D55E00",
 }
+_LINES = {"impostor_unknown": "--", "wrong_phrase": "-."}
 _MOST_POINTS = 1500  # Of each kind in a scatter plot.
 
 
@@ -60,6 +63,8 @@ class TrialDetDisplay(_Display):
         The kind of each trial, or target flags.
     scores : array-like of shape (n_trials,)
         Their scores.
+    name : str, default=None
+        The system's. Named systems on one axis get a colour each, and each kind a style of line.
 
     Attributes
     ----------
@@ -68,29 +73,46 @@ class TrialDetDisplay(_Display):
     ax_, figure_ : matplotlib Axes and Figure
     """
 
-    def __init__(self, kinds: Any, scores: Any) -> None:
+    def __init__(self, kinds: Any, scores: Any, name: str | None = None) -> None:
         self.kinds, self.scores = _as_kinds(kinds, scores), np.asarray(scores, float)
+        self.name = name
 
     @classmethod
-    def from_predictions(cls, kinds: Any, scores: Any, *, ax: Any = None) -> Self:
+    def from_predictions(
+        cls, kinds: Any, scores: Any, *, name: str | None = None, ax: Any = None
+    ) -> Self:
         """Make the display and `plot` it on `ax`, or on a new figure."""
-        return cls(kinds, scores).plot(ax)
+        return cls(kinds, scores, name).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    @classmethod
+    def from_estimator(
+        cls, estimator: Any, X: Any, y: Any, *, name: str | None = None, ax: Any = None
+    ) -> Self:
+        """Score trials or utterances as `neg_eer_scorer` does, and `plot` them under `name`."""
+        is_target, scores = pooled_trials(estimator, X, y)
+        kinds = [getattr(own, "kind", None) for own in X]
+        last = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+        return cls(kinds if all(kinds) else is_target, scores, name or type(last).__name__).plot(ax)
+
+    def plot(self, ax: Any = None, *, name: str | None = None) -> Self:
         """Draw on `ax`, or on a new figure."""
-        ax, is_target = self._axes(ax), self.kinds == "target"
-        self.curves_, self.eers_ = {}, {}
-        for name, chosen in _by_kind(self.kinds):
-            if name != "target":
-                trials = is_target[chosen | is_target], self.scores[chosen | is_target]
-                false_accept, miss = np.clip(det_points(*trials)[:2], 1e-6, 1 - 1e-6)
-                self.eers_[name] = rate = eer(*trials)
-                curve = DetCurveDisplay(fpr=false_accept, fnr=miss)
-                self.curves_[name] = curve.plot(ax=ax, name=f"{name} (EER {rate:.2%})")
-                curve.line_.set_color(_COLOURS.get(name, curve.line_.get_color()))
-                ax.plot(
-                    *ndtri([max(rate, 5e-4)] * 2), "o", color=curve.line_.get_color(), clip_on=False
-                )
+        ax, is_target, name = self._axes(ax), self.kinds == "target", name or self.name
+        self.curves_, self.eers_, colour = {}, {}, None
+        others = [own for own in _by_kind(self.kinds) if own[0] != "target"]
+        for kind, chosen in others:
+            trials = is_target[chosen | is_target], self.scores[chosen | is_target]
+            false_accept, miss = np.clip(det_points(*trials)[:2], 1e-6, 1 - 1e-6)
+            self.eers_[kind] = rate = eer(*trials)
+            label = kind if name is None else name + f", {kind}" * (len(others) > 1)
+            style = (
+                {"color": colour, "linestyle": _LINES.get(kind, "-")}
+                if name
+                else {"color": _COLOURS.get(kind)}
+            )
+            self.curves_[kind] = curve = DetCurveDisplay(fpr=false_accept, fnr=miss)
+            label = label.replace("$", r"\$")  # Or Matplotlib would read it as mathematics.
+            colour = curve.plot(ax=ax, name=f"{label} (EER {rate:.2%})", **style).line_.get_color()
+            ax.plot(*ndtri([max(rate, 5e-4)] * 2), "o", color=colour, clip_on=False)
         ticks = np.array([0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6])
         limits = ndtri([5e-4, 0.7])
         for axis in (ax.xaxis, ax.yaxis):

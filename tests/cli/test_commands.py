@@ -1,5 +1,6 @@
 import csv
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -271,3 +272,15 @@ def test_a_constrained_system_finds_the_sync_points_that_are_missing(tdsv, tree,
     found, errors = run("ebd-constrained")
     assert "No recording has sync points" in errors
     assert found == run("ebd-constrained", "--sync-points", "2")[0] != run("ebd")[0]
+
+
+def test_after_warm_up_a_new_process_compiles_nothing(saved, takes_of, tmp_path):
+    soundfile.write(attempt := tmp_path / "attempt.flac", *takes_of(0)[3].source)
+    command, environment = (
+        [sys.executable, "-m", "sklearn_tdsv"],
+        os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")},
+    )
+    subprocess.run([*command, "warm-up"], env=environment, check=True)
+    compiled = set(tmp_path.rglob("*.nbc"))
+    subprocess.run([*command, "verify", saved, "alice", attempt], env=environment, check=True)
+    assert compiled and set(tmp_path.rglob("*.nbc")) == compiled

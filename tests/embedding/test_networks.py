@@ -11,6 +11,7 @@ import numpy as np
 import onnx.parser
 import pytest
 import soxr
+from scipy.special import ndtr
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -18,11 +19,9 @@ from sklearn.preprocessing import normalize
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv._embedding.speaker_embeddings import CAM_PLUS_PLUS
+from sklearn_tdsv._embedding.whisper_encoder import gelu
 
-has_models = pytest.mark.skipif(
-    not Path(os.environ.get("TDSV_MODELS", ""), CAM_PLUS_PLUS).exists(),
-    reason="needs CAM++ in the folder that TDSV_MODELS names",
-)
+has_models = pytest.mark.usefixtures("models")
 
 
 @pytest.fixture(scope="module")
@@ -135,3 +134,18 @@ def test_whisper_matches_transformers_on_a_padded_clip(clip):
     [found] = tdsv.WhisperFeatures(padding=30, trim=False).fit_transform([(clip, 16_000)])
     assert len(found) == -(-len(clip) // 320)
     np.testing.assert_allclose(found.frames, expected[: len(found)], atol=0.01)
+
+
+def test_embeddings_know_their_bandwidth_and_are_a_table(corpora, tmp_path):
+    samples, rate = tdsv.read_audio(path := corpora / "sentences/audio/03/01_0.flac")
+    narrow = soxr.resample(samples, rate, 8000)
+    audio = [path, (narrow, 8000), (soxr.resample(narrow, 8000, 48_000), 48_000)]
+    front_end = tdsv.SpeakerEmbeddings(toy_model(tmp_path / "toy.onnx"), padding=0.1)
+    found = front_end.fit_transform(audio)
+    assert [own.columns["bandwidth"][0] for own in found] == [8000, 4000, 4000]
+    assert normalize(found).shape == (3, len(front_end.get_feature_names_out()))
+
+
+def test_gelu_follows_its_definition():
+    values = np.linspace(-12, 12, 10_000, dtype="f4").reshape(10, -1)
+    np.testing.assert_allclose(gelu(values.copy()), values * ndtr(values), atol=2e-6)

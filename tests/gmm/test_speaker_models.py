@@ -255,3 +255,22 @@ def test_score_normalisation_follows_its_formula(method, ubm, utterances):
 def test_a_missing_label_is_named(ubm, utterances, missing):
     with pytest.raises(ValueError, match="no label for utterance 1"):
         MAPSpeakerModel(ubm).fit(utterances[:3], ["a", missing, "b"])
+
+
+def test_hilam_states_are_mixtures_with_their_own_means(ubm, utterances):
+    take, test = utterances[0], utterances[1]
+    scorer = SCHMMPassphraseScorer(5, ubm=ubm, constrained=False, n_top=None)
+    states = scorer.enroll([take], ["a"]).align([take], ["a"])[0].states
+    hilam = clone(scorer).set_params(adapt_state_means=True).enroll([take], ["a"])
+    weights, means, variances = hilam.weights_[0], hilam.means_[0], hilam.covariances_[0]
+    posteriors = softmax(log_joint(take.frames, weights, means, variances), axis=1)
+    emissions = []
+    for state, own_weights in enumerate(hilam.state_weights_[0]):
+        shares, frames = posteriors[states == state], take.frames[states == state]
+        own_means = (shares.T @ frames + 14 * means) / (shares.sum(axis=0)[:, None] + 14)
+        emissions.append(logsumexp(log_joint(test, own_weights, own_means, variances), axis=1))
+    background = logsumexp(log_joint(test, ubm.weights_, ubm.means_, ubm.covariances_), axis=1)
+    score, path = viterbi(np.transpose(emissions - background))
+    assert hilam.score_parts([test], ["a"])[0, 1] == pytest.approx(score, abs=2e-3)
+    assert score != pytest.approx(scorer.score_parts([test], ["a"])[0, 1], abs=0.05)
+    np.testing.assert_array_equal(hilam.align([test], ["a"])[0].states, path.states)

@@ -3,7 +3,15 @@ import numpy as np
 import pytest
 from scipy.special import ndtri
 
-from sklearn_tdsv import ClusteredScoreFusion, SCHMMPassphraseScorer, metrics, plots
+from sklearn_tdsv import (
+    ClusteredScoreFusion,
+    MAPSpeakerModel,
+    SCHMMPassphraseScorer,
+    TrialScorer,
+    make_trials,
+    metrics,
+    plots,
+)
 
 
 @pytest.fixture
@@ -51,3 +59,18 @@ def test_the_path_avoids_the_forbidden_zones(ubm, utterances):
     assert any(zone.contains_point((1, scorer.n_states_[0] - 0.5)) for zone in zones)
     assert not any(zone.contains_points(display.line_.get_xydata()).any() for zone in zones)
     plt.close("all")
+
+
+def test_named_systems_share_an_axis_and_nothing_else(ubm, voices, utterances):
+    trials, is_target, _ = make_trials(utterances, voices.speakers, voices.phrases)
+    scorer = TrialScorer(MAPSpeakerModel(ubm)).fit(trials)
+    first = plots.TrialDetDisplay.from_estimator(scorer, trials, is_target, name="gmm")
+    scores = scorer.transform(trials)[:, 0]
+    second = plots.TrialDetDisplay.from_predictions(is_target, scores, name="$2", ax=first.ax_)
+    colours = [
+        {curve.line_.get_color() for curve in own.curves_.values()} for own in (first, second)
+    ]
+    assert list(map(len, colours)) == [1, 1] and colours[0] != colours[1]
+    assert len({own.line_.get_linestyle() for own in first.curves_.values()}) == 3
+    labels = [own.get_text() for own in first.ax_.get_legend().get_texts()]
+    assert labels[0].startswith("gmm, impostor_known (EER") and len(labels) == 4

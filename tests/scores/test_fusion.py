@@ -3,9 +3,8 @@ import pytest
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import RidgeClassifier
 from sklearn.neighbors import KNeighborsClassifier
-from sklearn.pipeline import make_pipeline, make_union
 
-from sklearn_tdsv import ClusteredScoreFusion, SCHMMPassphraseScorer, metrics
+from sklearn_tdsv import ClusteredScoreFusion, metrics
 from sklearn_tdsv._scores.fusion import CLASSIFIERS
 from sklearn_tdsv._scores.weka import DiscretizedNaiveBayes, PrunedTree, mdl_cut_points
 
@@ -77,17 +76,24 @@ def test_pruning_removes_what_only_fits_noise(rng, kind):
     assert np.mean((tree.predict_proba(X_new)[:, 1] > 0.5) == (X_new[:, 0] > 0)) > 0.97
 
 
-@pytest.mark.parametrize("n_utterances", [20, 30], ids=["two models", "three models"])
-def test_the_flat_pipeline_is_refused(ubm, voices, utterances, n_utterances):
-    flat = make_pipeline(ubm, SCHMMPassphraseScorer(), ClusteredScoreFusion())
-    with pytest.raises(ValueError, match="TrialScorer"):
-        flat.fit(utterances[:n_utterances], voices.speakers[:n_utterances])
-    as_frames = make_pipeline(
-        ubm, SCHMMPassphraseScorer().set_output(transform="pandas"), ClusteredScoreFusion()
+def test_clusters_on_a_condition_give_each_its_own_weights(rng):
+    y, is_long = rng.random((2, 4000)) < 0.5
+    scores = rng.normal(size=(4000, 2)) + 3 * y[:, None] * np.column_stack([is_long, ~is_long])
+    X = np.column_stack([scores, is_long, 1e6 * y])  # The last column is not to be read.
+    fusion = ClusteredScoreFusion(2, cluster_on=[2], classify_on=[0, 1]).fit(X, y)
+    X[:, 3] = 1e9
+    assert len(set(zip(fusion.predict_cluster(X), is_long, strict=True))) == 2
+    assert fusion.score(X, y) > ClusteredScoreFusion().fit(X[:, :3], y).score(X[:, :3], y) + 0.04
+    with pytest.raises(ValueError, match="cluster_on must list some of the 4 columns"):
+        ClusteredScoreFusion(2, cluster_on=[4]).fit(X, y)
+
+
+@pytest.mark.parametrize("estimator", CLASSIFIERS)
+def test_the_fallback_can_be_turned_off(estimator, rng):
+    y = np.arange(600) < 60
+    X = rng.normal(size=(600, 2)) + 2.5 * y[:, None]
+    with_it, without = (
+        ClusteredScoreFusion(12, estimator, fallback=own).fit(X, y) for own in (True, False)
     )
-    with pytest.raises(ValueError, match="own enrollment takes"):
-        as_frames.fit(utterances[:n_utterances], voices.speakers[:n_utterances])
-    with pytest.raises(ValueError, match="TrialScorer"):
-        flat.set_params(schmmpassphrasescorer=make_union(flat[1], flat[1])).fit(
-            utterances[:20], voices.speakers[:20]
-        )
+    assert with_it.is_fallback_.any() and not without.is_fallback_.any()
+    assert np.isfinite(without.decision_function(X)).all() and without.score(X, y) > 0.93

@@ -1,4 +1,5 @@
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -9,7 +10,16 @@ from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import sklearn_tdsv as tdsv
-from sklearn_tdsv import MAPSpeakerModel, SCHMMPassphraseScorer, Trial, TrialScorer, make_trials
+from sklearn_tdsv import (
+    CepstralFeatures,
+    MAPSpeakerModel,
+    SCHMMPassphraseScorer,
+    Trial,
+    TrialScorer,
+    UBMTransformer,
+    make_trials,
+    metrics,
+)
 
 
 @pytest.fixture(scope="module")
@@ -180,3 +190,56 @@ def test_a_bad_utterance_is_traced_to_its_trial(ubm, utterances):
     ]
     with pytest.raises(ValueError, match="first stands in trial 1"):
         TrialScorer(MAPSpeakerModel(ubm)).fit_transform(trials)
+
+
+def test_trials_follow_sessions_and_sex_and_keep_their_key(caplog):
+    rows = [
+        (who, "fm"[n % 2], day, take)
+        for n, who in enumerate("abcdefgh")
+        for day in (1, 2)
+        for take in (1, 2)
+    ]
+    speakers, sexes, days, _ = zip(*rows, strict=True)
+    make = partial(make_trials, rows, speakers, ["open"] * len(rows), 2)
+    trials, is_target, groups = make(sessions=days, sexes=sexes)
+    assert is_target.sum() == 16 and len(set(groups)) == 2
+    for trial in trials:
+        [take], test = trial.enrollment, trial.test
+        assert (trial.claimed_speaker, trial.speaker) == (take[0], test[0]) and take[1] == test[1]
+        assert trial.kind == ("target" if take[0] == test[0] else "impostor_known")
+        assert trial.kind != "target" or take[2] != test[2]
+    assert make(sessions=[1] * len(rows))[1].sum() == 24 and "another session" in caplog.text
+    with pytest.raises(ValueError, match="another sex"):
+        make(sexes=["m", *sexes[1:]])
+
+
+def test_a_trial_scorer_is_searched_alone_and_on_one_kind(ubm, voices, utterances):
+    trials, is_target, groups, kinds = make_trials(
+        utterances, voices.speakers, voices.phrases, return_kinds=True
+    )
+    scorer = TrialScorer(make_pipeline(ubm, MAPSpeakerModel(), SCHMMPassphraseScorer()))
+    scoring = {"all": metrics.neg_eer_scorer, "words": metrics.make_kind_scorer("wrong_phrase")}
+    grid = {"estimator__schmmpassphrasescorer__hmm_weight": [0, 1]}
+    search = GridSearchCV(
+        scorer, grid, cv=GroupKFold(3), scoring=scoring, refit="words", error_score="raise"
+    )
+    search.fit(trials, is_target, groups=groups)
+    assert (
+        list(search.best_params_.values()) == [1]
+        and search.cv_results_["mean_test_all"].min() > -0.3
+    )
+    chosen, scores = is_target | (kinds == "wrong_phrase"), scorer.fit_transform(trials)[:, 0]
+    assert scoring["words"](scorer, trials, is_target) == -metrics.eer(
+        is_target[chosen], scores[chosen]
+    )
+
+
+def test_trials_and_embeddings_in_the_wrong_place_name_the_cure(rng, utterances):
+    trials = [Trial([take], test) for take, test in rng.normal(size=(20, 2, 8))]
+    for estimator in (MAPSpeakerModel(), make_pipeline(UBMTransformer(), SCHMMPassphraseScorer())):
+        with pytest.raises(ValueError, match="CosineScorer or PLDAScorer"):
+            TrialScorer(estimator).fit(trials)
+    for first in (CepstralFeatures(), UBMTransformer(), "passthrough"):
+        for X in (trials, np.array(trials)):
+            with pytest.raises(ValueError, match="in TrialScorer"):
+                make_pipeline(first, MAPSpeakerModel()).fit(X, np.arange(20) % 2)

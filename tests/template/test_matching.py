@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.neural_network import MLPRegressor
 
+from sklearn_tdsv._base.batches import unit_rows
 from sklearn_tdsv._template import kernels, measures, network
+from sklearn_tdsv._template.copies import overlap
 from sklearn_tdsv._template.kernels import FLOOR, PENALTY, agreement, coverage
 
 seeds = st.integers(0, 2**31)
@@ -137,3 +139,21 @@ def test_a_subsequence_path_is_the_best_whole_path_from_any_row(seed, n_rows, n_
         max(summed(slice(first, last + 1)) for first in range(last + 1)) for last in range(n_rows)
     ]
     np.testing.assert_allclose(ends, expected, atol=1e-4)
+
+
+def test_the_overlap_of_a_test_and_a_take_follows_its_formulas(rng):
+    take, test = (unit_rows(rng.normal(size=(n, 30)).astype("f4")) for n in (40, 25))
+    test[10:16] = take[20:26]
+    take_weights, weights = (rng.random(len(own), "f4") for own in (take, test))
+    cosines = test @ take.T
+    found = overlap(test, weights, take, take_weights)
+    rises = [np.mean(weights[at : at + 4] - take_weights[at + 10 : at + 14]) for at in (10, 11, 12)]
+    assert found.run == pytest.approx(1) and np.isclose(found.rise, rises, atol=1e-6).any()
+    there, back = cosines.max(axis=1), cosines.max(axis=0)
+    expected = [
+        there[weights > 0.75].max(),
+        back[take_weights > 0.75].min(),
+        np.average(there, weights=weights**4),
+        np.average(back, weights=take_weights**4),
+    ]
+    np.testing.assert_allclose(found[2:], expected, rtol=1e-5)

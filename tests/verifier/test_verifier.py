@@ -1,6 +1,7 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -10,11 +11,12 @@ from scipy.stats import norm, rankdata
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import homogeneity_score
 
-from sklearn_tdsv import AudioError, EnrollmentError, PassphraseVerifier, read_audio
+from sklearn_tdsv import AudioError, EnrollmentError, PassphraseVerifier, datasets, read_audio
 from sklearn_tdsv._base.validation import Labels
 from sklearn_tdsv._verifier.calibration import Tail, fit_quantiles, with_margin
 from sklearn_tdsv._verifier.known_phrases import find_phrases, learn_phrases, novelty_odds
 from sklearn_tdsv.datasets import make_passphrases
+from sklearn_tdsv.datasets._channels import mix
 
 RATE = 8000
 TIME = np.arange(2 * RATE) / RATE
@@ -328,3 +330,22 @@ def test_a_knock_in_a_take_is_reported(corpora, rng):
     knock = (np.sin(1500 * seconds) + rng.normal(0, 0.3, len(seconds))) * np.exp(-seconds / 0.06)
     knocked = np.r_[word.max() * knock, np.zeros(RATE), word]
     assert verifier.check_take((word, RATE)) and not verifier.check_take((knocked, RATE))
+
+
+def test_a_sound_that_lay_under_the_takes_does_not_pass_alone(corpora, rng):
+    verifier, scores = PassphraseVerifier.pretrained(), []
+    sounds = [
+        *sorted(corpora.glob("sounds/noises/clock*")),
+        *sorted(corpora.glob("an4/audio/*"))[:30],
+    ]
+    models = list(datasets.load_protocol(corpora / "fsdd/three").models.values())
+    for sound in (read_audio(own, 8000)[0] for own in sounds):
+        for takes in (models[at] for at in rng.integers(len(models), size=8)):
+            under = sound[rng.integers(len(sound) // 2) :]
+            mixed = [
+                (mix(np.pad(read_audio(own)[0], 2400), under, 8000, 12), 8000) for own in takes
+            ]
+            with suppress(EnrollmentError):
+                person = verifier.make_voiceprint(mixed)
+                scores.append(verifier.verify(person, (np.resize(under, 12_000), 8000)).score)
+    assert len(scores) > 100 and max(scores) < verifier.threshold_

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -10,14 +9,14 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from sklearn_tdsv._audio.decoding import MAX_RATE, check_rates
-from sklearn_tdsv._base.batches import join_rows
-from sklearn_tdsv._verifier.claims import evidence_for, make_claims, read_claims
+from sklearn_tdsv._verifier.claims import evidence_for, read_claims
 from sklearn_tdsv._verifier.facade.state import VerifierState
 from sklearn_tdsv._verifier.hearing import hear_attempts
+from sklearn_tdsv._verifier.identifying import identify
 from sklearn_tdsv._verifier.listening import Enrolled, Listener, listen_to
 from sklearn_tdsv._verifier.locating import span_of
 from sklearn_tdsv._verifier.names import canonical_name
-from sklearn_tdsv._verifier.policy import Decision, Evidence, decide, pick_one
+from sklearn_tdsv._verifier.policy import Decision, Evidence, decide
 from sklearn_tdsv._verifier.prompts import (
     LONGEST_PROMPT,
     draw_prompt,
@@ -25,8 +24,6 @@ from sklearn_tdsv._verifier.prompts import (
     read_prompt,
 )
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
-
-_PEOPLE_AT_ONCE = 512  # In `identify`, which bounds its memory.
 
 
 class Deciding(VerifierState):
@@ -121,8 +118,9 @@ class Deciding(VerifierState):
         self._validate_params()
         system, scanner = self._system(), self._scanner("listen")
         system.require_calibration()
-        rates = sample_rate, system.engine.sample_rate or 1, scanner.features.sample_rate_
         check_scalar(sample_rate, "sample_rate", Integral, min_val=1, max_val=MAX_RATE)
+        working_rate = int(np.clip(sample_rate, *system.engine.rates))
+        rates = sample_rate, working_rate, scanner.features.sample_rate_
         try:
             check_rates(*rates[:2])
         except ValueError as error:
@@ -133,7 +131,9 @@ class Deciding(VerifierState):
             )
         if isinstance(chunks, np.ndarray) and (chunks.ndim == 1 or chunks.shape[1] <= 2):
             chunks = [chunks]  # One recording, not chunks of one sample each.
-        listener = Listener(system, scanner, self._chosen(people), self.false_accept_rate)
+        listener = Listener(
+            system, scanner, self._chosen(people), working_rate, self.false_accept_rate
+        )
         return listen_to(listener, chunks, rates, self._working)
 
     def _chosen(self, people: Any) -> Enrolled:
@@ -152,7 +152,8 @@ class Deciding(VerifierState):
         """Find who is saying their pass-phrase, if anybody is.
 
         Each person with this phrase gives an impostor another chance, so the false accept rate
-        is shared out among them.
+        is shared out among them. Among more than 100 people, the first call reads a summary of
+        everybody, and each call then scores only the likeliest.
 
         Parameters
         ----------
@@ -182,27 +183,10 @@ class Deciding(VerifierState):
         """
         self._system().require_calibration()
         self._validate_params()
-        names: list[str] = []
-        spans: list[np.ndarray] = []
-        found = []
         with self._working():
-            system, everybody = self._system(), self.roster_.names()
-            heard = hear_attempts(system.engine, [audio])
-            for start in range(0, len(everybody), _PEOPLE_AT_ONCE):
-                if some := self._with_phrase(everybody[start : start + _PEOPLE_AT_ONCE]):
-                    positions = np.arange(len(some)), np.zeros(len(some), int)
-                    claims = make_claims(list(some.values()), heard, *positions, search_with=system)
-                    found.append(evidence_for(system, claims)[0])
-                    names.extend(some)
-                    spans.extend(claims.spans)
-        if not found:
-            return None
-        best, threshold = pick_one(evidence := join_rows(found), self.false_accept_rate)
-        return (
-            None
-            if best is None
-            else replace(decide(evidence, threshold, best, spans[best]), name=names[best])
-        )
+            system = self._system()
+            [heard] = hear_attempts(system.engine, [audio])
+            return identify(system, self.roster_, heard, self.false_accept_rate)
 
     def score_trials(self, X: Any, claims: Any, free_speech: Any = None) -> np.ndarray:
         """Score many attempts as `verify` would; those from `threshold_` up are accepted.

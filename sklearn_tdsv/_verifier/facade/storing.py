@@ -18,6 +18,8 @@ from sklearn_tdsv._verifier.model_file import convert_file, open_file
 from sklearn_tdsv._verifier.roster import Home, Roster
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
+SIZES = ("default", "large")
+
 
 class Storing(Enrolling):
     """The verifier's methods that read or write a model file."""
@@ -78,30 +80,40 @@ class Storing(Enrolling):
         return verifier
 
     @classmethod
-    def pretrained(cls, false_accept_rate: float = 0.01) -> Self:
-        """Load the background model that comes with the package, for any audio from 8 kHz up.
+    def pretrained(cls, false_accept_rate: float = 0.01, *, size: str = "default") -> Self:
+        """Load a verifier that comes with the package, for any audio from 8 kHz up.
 
         Parameters
         ----------
         false_accept_rate : float, default=0.01
             As for the class.
+        size : {"default", "large"}, default="default"
+            "large" adds two public neural models, CAM++ for the voice and Whisper for the words.
+            It needs the ``neural`` extra, and downloads them unless TDSV_MODELS names their folder.
 
         Returns
         -------
         PassphraseVerifier
             With nobody enrolled.
         """
+        if size not in SIZES:
+            raise ValueError(f"size must be one of {SIZES}, not {size!r}.")
         with resources.as_file(
-            resources.files("sklearn_tdsv._verifier") / "pretrained/default.tdsv"
+            resources.files("sklearn_tdsv._verifier") / f"pretrained/{size}.tdsv"
         ) as path:
             verifier = cls._from_header(open_file(path.resolve()).header, path, ())
         verifier.false_accept_rate = false_accept_rate
         verifier._validate_params()
+        for part in verifier.system_.engine.estimators():
+            if hasattr(part, "checked_network"):  # So that a missing one shows now, not at a login.
+                part.checked_network()
         return verifier
 
     @classmethod
     @contextmanager
-    def editing(cls, path: str | os.PathLike, *, trusted: Sequence[Any] = ()) -> Iterator[Self]:
+    def editing(
+        cls, path: str | os.PathLike, *, trusted: Sequence[Any] = (), size: str | None = None
+    ) -> Iterator[Self]:
         """Lock a model file, load it, and save it again unless the block raises.
 
         Blocks in other threads and processes wait their turn, for up to ten seconds. A coroutine
@@ -114,6 +126,8 @@ class Storing(Enrolling):
             A file that does not exist yet starts from `pretrained`.
         trusted : sequence, default=()
             As for `load`.
+        size : {"default", "large"}, default=None
+            The size that a new file starts from. If it is given, a file of the other is refused.
 
         Yields
         ------
@@ -122,8 +136,14 @@ class Storing(Enrolling):
         with taking_turns(target := Path(path).resolve()):
             if target.exists():
                 verifier = cls.load(path, trusted=trusted)
+                is_large = verifier.system_.first is not verifier.system_
+                if size not in (None, SIZES[is_large]):
+                    raise ValueError(
+                        f"{path} exists, and is not of size {size!r}. To move its people, run "
+                        f"`tdsv upgrade --pretrained --size {size}`."
+                    )
             else:
-                verifier = cls.pretrained()
+                verifier = cls.pretrained(size=size or "default")
                 verifier.roster_.settle(verifier._home(target, verifier._header().data))
             yield verifier
             verifier.save(target)
