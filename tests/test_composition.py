@@ -199,6 +199,14 @@ def test_the_three_layers_in_order_are_larchers_system(ubm, voices, utterances, 
         ).fit(X, y)
 
 
+def test_a_step_between_the_layers_is_not_passed_over(ubm, voices, utterances):
+    X, y = utterances[:20], voices.speakers[:20]
+    with pytest.warns(UserWarning, match="put no other step between"):
+        make_pipeline(ubm, tdsv.MAPSpeakerModel(), PCA(), tdsv.SCHMMPassphraseScorer()).fit(X, y)
+    with pytest.raises(ValueError, match="put it before the UBM"):
+        make_pipeline(ubm, tdsv.FrameWise(PCA()), tdsv.MAPSpeakerModel()).fit(X, y)
+
+
 def test_saved_scores_hold_no_speech(ubm, voices, utterances):
     scores = (
         tdsv.MAPSpeakerModel(ubm).fit(utterances[:20], voices.speakers[:20]).transform(utterances)

@@ -34,6 +34,7 @@ PUBLIC = [getattr(tdsv, name) for name in tdsv.__all__]
 ESTIMATORS = [kind for kind in PUBLIC if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
 
 
+@pytest.mark.filterwarnings("ignore:X is a table")
 @estimator_checks.parametrize_with_checks(ON_TABLES)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -1,6 +1,7 @@
 """The pass-phrase HMM on top of the speaker GMM: Larcher's layer 3."""
 
 import copy
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any, Self
@@ -76,7 +77,7 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
     The states share the speaker's Gaussians and differ in their weights. `score_parts` gives
     the log-likelihood ratios of the two layers, GMM then HMM, and the score mixes them by Eq. 5.
     Utterances marked `free_speech` train the GMM only. In a Pipeline it may follow a
-    `MAPSpeakerModel`, whose parameters then make the GMM.
+    `MAPSpeakerModel`, whose adaptation then makes the GMM; `n_top` stays this step's own.
 
     Parameters
     ----------
@@ -243,7 +244,14 @@ class SCHMMPassphraseScorer(MAPSpeakerModel):
         layer = layer_of(X) if self._takes_layer(X) else None
         if reset:
             self.speaker_model_ = layer.model.with_models({}) if layer else None
-        return super().check_input(layer.input if layer else X, reset=reset)
+        batch = super().check_input(layer.input if layer else X, reset=reset)
+        if reset and batch.is_table and self.n_states > 1:
+            warnings.warn(
+                "X is a table, so each utterance is one frame and each model gets one state. If it "
+                "holds a MAPSpeakerModel's scores, put no other step between the two.",
+                stacklevel=4,
+            )
+        return batch
 
     def learn_background(self, data: PackedUtterances, speakers: np.ndarray | None) -> None:
         """Take the UBM of the `MAPSpeakerModel` before, or else find one as that would."""

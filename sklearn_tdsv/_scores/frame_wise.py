@@ -66,6 +66,10 @@ class FrameWise(SequenceTransformer):
         self
         """
         self._validate_params()
+        if hasattr(X, "ubm"):
+            raise ValueError(
+                "FrameWise would lose the UBM of the step before it; put it before the UBM."
+            )
         utterances = as_utterances(check_features(self, X, reset=True, allow_silence=True))
         self.front_end_ = check_front_end(utterances, None)
         has_labels = y is not None and not any(map(is_missing, y))

@@ -162,14 +162,16 @@ def pair_fairly(
     labels: Labels,
     sex_of: np.ndarray,
     models: Sequence[np.ndarray],
+    members: Sequence[list[int]],
     tests: np.ndarray,
     most_impostors: int | None,
     rng: np.random.RandomState,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Do as `pair_up` within each sex, and without tests from a session that was enrolled.
 
-    Return the position of each trial's model, and its test. A test from the same session shares its
-    channel with the takes, and the other sex is easy to reject, so either flatters a system.
+    A test from the same session shares its channel with the takes, and the other sex is easy to
+    reject, so either flatters a system. `members` holds each model's takes and free speech.
+    Return the position of each trial's model, and its test.
     """
     firsts, found = np.array([own[0] for own in models]), []
     sexes = [
@@ -185,16 +187,17 @@ def pair_fairly(
     is_own = labels.speakers[firsts[model_of]] == labels.speakers[test_of]
     if is_own.all() and len(sexes) > 1:
         raise ValueError("No two speakers are of one sex. Leave out sexes, or use fewer groups.")
-    enrolled = labels.sessions[np.array(models)[model_of]]
-    is_fair = ~(
-        is_own & ((enrolled == labels.sessions[test_of, None]) & (enrolled >= 0)).any(axis=1)
-    )
-    if not (is_fair & is_own & (labels.phrases[firsts[model_of]] == labels.phrases[test_of])).any():
-        logger.warning(
-            "No phrase is said again in another session, so targets share the takes' own."
-        )
-        return model_of, test_of
-    return model_of[is_fair], test_of[is_fair]
+    is_target = is_own & (labels.phrases[firsts[model_of]] == labels.phrases[test_of])
+    # Free speech may come from every session. Then only those of the takes are avoided.
+    for enrolled in (members, models):
+        seen = [set(labels.sessions[own].tolist()) - {-1} for own in enrolled]
+        is_fair = ~is_own
+        for at in np.flatnonzero(is_own):
+            is_fair[at] = labels.sessions[test_of[at]] not in seen[model_of[at]]
+        if (is_fair & is_target).any():
+            return model_of[is_fair], test_of[is_fair]
+    logger.warning("No phrase is said again in another session, so targets share the takes' own.")
+    return model_of, test_of
 
 
 def sex_codes(sexes: Any, speakers: np.ndarray) -> np.ndarray:
@@ -212,10 +215,6 @@ def sex_codes(sexes: Any, speakers: np.ndarray) -> np.ndarray:
     if (is_other := (codes >= 0) & (codes != of_speaker[speakers])).any():
         raise ValueError(
             f"Recording {is_other.argmax()} gives its speaker another sex than others do."
-        )
-    if of_speaker.min() < 0 <= of_speaker.max():
-        raise ValueError(
-            f"Recording {of_speaker[speakers].argmin()}'s speaker has no sex, and others have."
         )
     return of_speaker[speakers]
 
@@ -249,7 +248,8 @@ def make_trials(
         Groups, for :class:`~sklearn.model_selection.GroupKFold`.
     sessions, sexes : array-like of shape (n_utterances,), default=None
         With these, a speaker is tested only on sessions that their model did not enroll, and
-        impostors are of the same sex. Without them error rates come out too low.
+        impostors are of the same sex; speakers with no label count as one more. Without them
+        error rates come out too low.
     n_enroll : int, default=1
         Takes in a model.
     max_impostor_trials : int, default=None
@@ -302,8 +302,8 @@ def make_trials(
             tests[group_of[tests] == group],
         )
         share = max_impostor_trials and (max_impostor_trials + int(group)) // n_groups
-        chosen = [models[at] for at in own_models]
-        rows, tested = pair_fairly(labels, sex_of, chosen, own_tests, share, rng)
+        takes, speech = [models[at] for at in own_models], [members[at] for at in own_models]
+        rows, tested = pair_fairly(labels, sex_of, takes, speech, own_tests, share, rng)
         model_of += own_models[rows].tolist()
         test_of += tested.tolist()
     claimed = firsts[model_of]

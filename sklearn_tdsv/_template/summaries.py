@@ -40,3 +40,8 @@ def summarise_attempt(attempt: Utterance, length_class: int) -> np.ndarray:
     length = min(_STEP**length_class, whole)
     starts = np.linspace(0, whole - length, round(_HOPS * (whole / length - 1)) + 1)
     return _summarise(attempt, np.r_[0, starts], np.r_[whole, np.full(len(starts), length)])
+
+
+def n_lengths(attempt: Utterance, length_class: int) -> float:
+    """Tell how many phrases of this class of length would fill the attempt."""
+    return float(np.sum(np.asarray(attempt.weights))) / _STEP**length_class

@@ -9,7 +9,7 @@ import numpy as np
 
 from sklearn_tdsv._base.batches import join_rows
 from sklearn_tdsv._base.utterance import Utterance
-from sklearn_tdsv._template.summaries import summarise_attempt, summarise_takes
+from sklearn_tdsv._template.summaries import n_lengths, summarise_attempt, summarise_takes
 from sklearn_tdsv._verifier.claims import evidence_for, make_claims
 from sklearn_tdsv._verifier.hearing import Heard
 from sklearn_tdsv._verifier.locating import scanner_of
@@ -19,7 +19,7 @@ from sklearn_tdsv._verifier.system import System
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, speech_of
 
 MOST_SEARCHED = 100  # With more people than this, only a shortlist is scored.
-_SHORTLIST = 20
+_SHORTLIST, _MOST_SHORTLISTS = 20, 20
 _AT_ONCE, _PLACES_AT_ONCE = 512, 64  # People and places, which bounds memory.
 # People tried to estimate how many share the phrase, and how near the threshold a score must be,
 # in deviates, for the next and larger number to be tried.
@@ -34,6 +34,11 @@ class Index(NamedTuple):
     names: np.ndarray
     classes: np.ndarray
     summaries: np.ndarray
+
+    def n_to_score(self, attempt: Utterance) -> int:
+        """Size the shortlist. Each place in a longer attempt lifts some other people by chance."""
+        usual = int(self.classes[len(self.classes) // 2])
+        return _SHORTLIST * min(max(round(n_lengths(attempt, usual)), 1), _MOST_SHORTLISTS)
 
     def rank(self, attempt: Utterance) -> np.ndarray:
         """Order everybody by how well their summary matches some place in the attempt."""
@@ -114,14 +119,16 @@ def identify(system: System, roster: Roster, heard: Heard, rate: float) -> Decis
         return None
     index = _current_index(system, roster) if scanner_of(system.engine) else None
     shortlist, rest = (
-        np.split(index.rank(heard.speech[0]), [_SHORTLIST]) if index else (roster.names(), ())
+        np.split(index.rank(heard.speech[0]), [index.n_to_score(heard.speech[0])])
+        if index
+        else (roster.names(), ())
     )
     names, evidence, spans = _score(system, roster, list(shortlist), heard)
     if not names or pick_one(evidence, rate)[0] is None:
         return None
     # Everybody else with these words shares the rate too. At worst that is all of them.
     best, threshold = pick_one(evidence, rate, len(rest))
-    for n_samples, margin in _SAMPLES if best is None else ():
+    for n_samples, margin in _SAMPLES if best is None and len(rest) else ():
         n_more = _count_with_phrase(system, roster, rest, heard, rate, n_samples)
         best, threshold = pick_one(evidence, rate, n_more)
         if abs(evidence.scores.max() - threshold) > margin:

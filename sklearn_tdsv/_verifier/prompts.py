@@ -137,9 +137,11 @@ def prompted_evidence(
     if not all(pieces):
         return failure("incomplete phrase", LOWEST_DEVIATE)
     first = np.zeros(1, int)
-    evidence = system.evidence(
-        system.people_of([list(map(_joined, strings))]), Trials([_joined(pieces)], first, first)
-    )[0]
+    whole = system.people_of([list(map(_joined, strings))]), Trials([_joined(pieces)], first, first)
+    evidence = system.evidence(*whole)[0]
+    if system.first is not system:  # An embedding that is a mean of words lifts impostors too.
+        alone = system.first.evidence(*whole)[0].values["voice"]
+        evidence.values["voice"] = np.minimum(evidence.values["voice"], alone)
 
     # Every word of the vocabulary is tried on every piece, and in every gap.
     people, said = (

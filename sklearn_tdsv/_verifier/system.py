@@ -156,6 +156,11 @@ class System:
         vars(first).update(_people=self._people)  # A person's first model is the one that it needs.
         return first
 
+    @property
+    def size(self) -> str:
+        """The size of pretrained verifier that it is built like."""
+        return "default" if self.first is self else "large"
+
     def current(self) -> "System":
         """Return this system or, if a parameter of its engine was changed, one not calibrated."""
         for estimator, name, old in self._settings:

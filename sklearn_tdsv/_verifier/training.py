@@ -153,7 +153,8 @@ def fit_system(
     labels = labels._replace(speakers=speakers)
     is_unlabelled = pretrained is not None and labels.phrases.max() < 0
     with single_threaded_blas():
-        utterances = [analysed[at][0] for at in spoken]
+        # As clients' speech will be: a later step may change the frames.
+        utterances = [own[0] for own in fitted.adapt([analysed[at] for at in spoken])]
         if is_unlabelled:
             labels.phrases[spoken] = find_phrases(utterances, speakers[spoken])
         known = learn_phrases(utterances, *labels.take(spoken)[:2], rng.spawn(1)[0], is_unlabelled)

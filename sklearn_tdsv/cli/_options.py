@@ -57,7 +57,7 @@ mic_option = click.option("--mic", is_flag=True, help="Record from the microphon
 size_option = click.option(
     "--size",
     type=click.Choice(["default", "large"]),
-    help="Which pretrained model; large needs the neural extra.  [default: default]",
+    help="Which pretrained model; large needs the neural extra.  [default: the file's, or default]",
 )
 intervals_option = click.option(
     "--intervals", is_flag=True, help="Give each EER a 95% interval, by drawing speakers."

@@ -32,7 +32,10 @@ def table_cells(table: dict[str, dict[str, Any]]) -> list[list[str]]:
     """Format an error table, header first."""
     names = list(next(iter(table.values())))
     rows = [
-        [kind, *(_COLUMNS[name][1].format(row[name]) for name in names)]
+        [
+            kind,
+            *("" if row[name] is None else _COLUMNS[name][1].format(row[name]) for name in names),
+        ]
         for kind, row in table.items()
     ]
     return [["trials", *(_COLUMNS[name][0] for name in names)], *rows]

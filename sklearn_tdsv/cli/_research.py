@@ -167,16 +167,6 @@ def evaluate(
         result.settings["features"] = features or default_features(system)
     for problem in result.problems:
         click.echo(f"Skipped: {problem}", err=True)
-    measured: dict[str, Any] = {"metrics": {}}
-    if protocol.kinds is not None:
-        speakers = None
-        if intervals or others or report:
-            speakers = find_speakers(pairs, protocol.kinds, protocol.columns.get("speaker"))
-            if not (intervals or others) and len(set(speakers.flat)) < 3:  # Too few to draw from.
-                speakers = None
-        measured = study(
-            protocol.kinds, result.scores, result.threshold, speakers, split_by, others
-        )
     if scores:
         columns: dict[str, Any] = {
             name: cells
@@ -187,9 +177,20 @@ def evaluate(
         if result.threshold is not None:
             columns["accepted"] = (result.scores >= result.threshold).astype(int).tolist()
         columns |= {f"{name}_evidence": own.tolist() for name, own in result.evidence.items()}
+        for name in ("phrase", "sex"):  # The model's, for `tdsv metrics --by`.
+            if name in of_models:
+                columns.setdefault(name, of_models[name])
         write_table(scores, columns)
     if kaldi_scores:
         datasets.write_kaldi_scores(kaldi_scores, protocol.claims.tolist(), test_ids, result.scores)
+    measured: dict[str, Any] = {"metrics": {}}
+    if protocol.kinds is not None:
+        speakers = None
+        if intervals or others or report:
+            speakers = find_speakers(pairs, protocol.kinds, protocol.columns.get("speaker"))
+        measured = study(
+            protocol.kinds, result.scores, result.threshold, speakers, split_by, others
+        )
     if report:
         write_report(report, folder.resolve().name, protocol, result, measured, others)
 

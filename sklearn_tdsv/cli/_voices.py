@@ -295,8 +295,10 @@ def upgrade(
     if target:
         verifiers.load(target).upgrade_file(model)
     elif pretrained:
-        rate = verifiers.load(model).false_accept_rate
-        verifiers.pretrained(rate, size=size or "default").upgrade_file(model)
+        old = verifiers.load(model)
+        verifiers.pretrained(old.false_accept_rate, size=size or old.system_.size).upgrade_file(
+            model
+        )
     else:
         verifiers.load(model).save(model)
     upgraded = verifiers.load(model)

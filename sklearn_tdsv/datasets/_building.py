@@ -188,7 +188,8 @@ def make_protocol(
     is_client = np.isin(who, clients)
     models, tests = plan_models(who, what, is_take & is_client, n_enroll)
     sex_of = sex_codes(sexes, who)
-    rows, tested = pair_fairly(labels, sex_of, models, tests, max_impostor_trials, rng)
+    members, second_of = share_free_speech(who, is_take, models)
+    rows, tested = pair_fairly(labels, sex_of, models, members, tests, max_impostor_trials, rng)
 
     folder = new_protocol_folder(folder)
     saved = np.array(
@@ -212,7 +213,6 @@ def make_protocol(
 
     firsts = np.array([own[0] for own in models])
     names = np.array([_kaldi_safe(f"{speaker[first]}/{phrase[first]}") for first in firsts])
-    members, second_of = share_free_speech(who, is_take, models)
     model_of = np.repeat(np.arange(len(models)), [len(own) for own in members])
     speech = [replace(saved[at], free_speech=not is_take[at]) for own in members for at in own]
     write_rows(

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sklearn_tdsv._base.progress import logger
 from sklearn_tdsv._scores.trials import KINDS
 from sklearn_tdsv.datasets._protocol import UNSPECIFIED, check_key, check_no_repeats, parse_kinds
 from sklearn_tdsv.datasets._tables import (
@@ -329,4 +330,11 @@ def find_speakers(
         nodes[1] += len(names)
     same = nodes[:, np.isin(kinds, ["target", "wrong_phrase"])]
     links = coo_array((np.ones(same.shape[1]), tuple(same)), shape=(2 * len(names),) * 2)
-    return connected_components(links, directed=False)[1][nodes].T
+    speakers = connected_components(links, directed=False)[1][nodes].T
+    if not (real and all(real)):
+        logger.warning(
+            "The trials have no speaker column, and seem to be of %d speakers. If there are fewer, "
+            "as when one has several phrases, the intervals are too narrow: add that column.",
+            len(np.unique(speakers)),
+        )
+    return speakers

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import check_consistent_length
 
 from sklearn_tdsv.datasets._protocol import UNSPECIFIED
-from sklearn_tdsv.metrics._bootstrap import confidence_interval, paired_test
+from sklearn_tdsv.metrics._bootstrap import LEAST_SPEAKERS, confidence_interval, paired_test
 from sklearn_tdsv.metrics._measures import summary
 
 ErrorTable = dict[str, dict[str, Any]]
@@ -35,7 +35,8 @@ def error_table(
     threshold : float, default=None
         Also give the error rates at this threshold.
     speakers : array-like of shape (n_trials, 2), default=None
-        Each trial's claimed and real speaker. With these the EER gets a 95% `eer_interval`.
+        Each trial's claimed and real speaker. With these the EER gets a 95% `eer_interval`,
+        which is None for a kind of trial with under three speakers.
 
     Returns
     -------
@@ -54,9 +55,11 @@ def error_table(
             row["false_accept"] = float(np.mean(own[~is_target] >= threshold))
             row["false_reject"] = float(np.mean(own[is_target] < threshold))
         if speakers is not None:
-            row["eer_interval"] = confidence_interval(is_target, own, np.asarray(speakers)[chosen])[
-                1:
-            ]
+            pairs = np.asarray(speakers)[chosen]
+            has_enough = len(np.unique(pairs)) >= LEAST_SPEAKERS
+            row["eer_interval"] = (
+                confidence_interval(is_target, own, pairs)[1:] if has_enough else None
+            )
     return table
 
 

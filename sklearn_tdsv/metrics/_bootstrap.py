@@ -14,6 +14,9 @@ from sklearn_tdsv.metrics._measures import eer
 
 Metric = Callable[[np.ndarray, np.ndarray], float]
 
+# Fewer give so few different samples that an interval would look far surer than it is.
+LEAST_SPEAKERS = 3
+
 
 class Interval(NamedTuple):
     """A measure, and the range in which it would lie for other such speakers.
@@ -57,7 +60,7 @@ def draw_measures(
     if pairs.shape[1:] not in ((), (2,)) or (pairs == "").any():
         raise ValueError("speakers must name the claimed and the real speaker of every trial.")
     names, codes = np.unique(pairs, return_inverse=True)
-    if len(names) < 3:
+    if len(names) < LEAST_SPEAKERS:
         raise ValueError(f"A bootstrap needs three speakers, and better twenty; got {len(names)}.")
     claimed, real = codes.reshape(len(pairs), -1)[:, [0, -1]].T
     is_target, scores = np.asarray(y_true) == 1, np.array(systems, float)

@@ -87,3 +87,4 @@ def test_the_report_holds_intervals_columns_and_another_system(protocol_folder, 
             and "less that of ebd" in text
         )
     assert status == 0 and "Session = 2" in tdsv("metrics", other, "--by", "Session")[1]
+    assert "phrase = phrase1" in tdsv("metrics", other, "--by", "phrase")[1]

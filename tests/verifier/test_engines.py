@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -16,7 +17,14 @@ from sklearn.svm import SVC
 from sklearn.utils import Bunch
 
 import sklearn_tdsv as tdsv
-from sklearn_tdsv import PassphraseVerifier, make_engine
+from sklearn_tdsv import (
+    CepstralFeatures,
+    FrameWise,
+    MAPSpeakerModel,
+    PassphraseVerifier,
+    UBMTransformer,
+    make_engine,
+)
 from sklearn_tdsv._scores.fusion import CLASSIFIERS
 from sklearn_tdsv._scores.trials import KINDS
 from sklearn_tdsv.evaluation import evaluate
@@ -258,3 +266,12 @@ def test_normalising_keeps_silence_lowest_and_takes_free_speech(verifier, voices
     )
     *spoken, silence = model.transform(utterances[1:])[:, 0]
     assert silence < min(spoken)
+
+
+def test_a_step_may_change_the_size_of_the_frames(voices, takes_of):
+    steps = CepstralFeatures(), FrameWise(PCA(10)), UBMTransformer(8), MAPSpeakerModel()
+    verifier = PassphraseVerifier(engine=make_pipeline(*steps))
+    verifier.fit(voices.audio[10:], voices.speakers[10:], voices.phrases[10:])
+    verifier.enroll("alice", takes_of(0)[:3])
+    owner, other = verifier.score_trials([takes_of(0)[3], takes_of(1)[3]], ["alice"] * 2)
+    assert owner > other

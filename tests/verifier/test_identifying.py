@@ -24,7 +24,7 @@ def test_the_shortlist_gives_the_answer_of_a_full_search(crowd, monkeypatch):
     verifier = PassphraseVerifier.load(crowd[0])
     attempts = [own for _, own in crowd[1]]
     said = [read_audio(own)[0] for own in attempts[:12]]
-    attempts += [(np.concatenate(said[at : at + 3]), 16_000) for at in range(0, 12, 3)]
+    attempts += [(np.concatenate(said[at : at + 3 + at]), 16_000) for at in range(6)]
     found = list(map(verifier.identify, attempts))
     assert verifier.roster_.index is not None
     monkeypatch.setattr(identifying, "MOST_SEARCHED", 1000)

@@ -119,6 +119,7 @@ def test_the_commands_take_a_size(models, sentence, tdsv, tmp_path):
     assert tdsv("enroll", model, "alice", *takes, "--keep-audio")[0] == 0
     assert "not of size 'large'" in tdsv("enroll", model, "bob", *takes, "--size", "large")[2]
     assert tdsv("upgrade", model, "--pretrained", "--size", "large")[0] == 0
+    assert tdsv("upgrade", model, "--pretrained")[0] == 0  # It keeps its size.
     assert tdsv("enroll", model, "bob", sentence(20, 0), "--size", "large")[0] == 0
     assert [tdsv("verify", model, own, sentence(3, 3))[0] for own in ("alice", "bob")] == [0, 1]
 

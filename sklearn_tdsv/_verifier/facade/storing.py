@@ -136,8 +136,7 @@ class Storing(Enrolling):
         with taking_turns(target := Path(path).resolve()):
             if target.exists():
                 verifier = cls.load(path, trusted=trusted)
-                is_large = verifier.system_.first is not verifier.system_
-                if size not in (None, SIZES[is_large]):
+                if size not in (None, verifier.system_.size):
                     raise ValueError(
                         f"{path} exists, and is not of size {size!r}. To move its people, run "
                         f"`tdsv upgrade --pretrained --size {size}`."
