@@ -59,13 +59,9 @@ def rows() -> Iterator[list[str]]:
             takes[:n_models], np.arange(n_models)
         )
 
-    yield [
-        "Two threads over one: UBM fit",
-        ratio(train(frames, n_jobs=1), train(frames, n_jobs=2)),
-        "1.7x or more",
-    ]
+    yield ["Two threads over one: UBM fit", ratio(train(frames, n_jobs=1), train(frames, n_jobs=2))]
     one, two = (partial(enroll(200, n_jobs=n_jobs).transform, takes[:300]) for n_jobs in (1, 2))
-    yield ["Two threads over one: batch scoring", ratio(one, two), "1.7x or more"]
+    yield ["Two threads over one: batch scoring", ratio(one, two)]
     own, verifier = (
         tdsv.datasets.load_protocol(corpus("phrases/a")),
         tdsv.PassphraseVerifier.pretrained(),
@@ -80,63 +76,41 @@ def rows() -> Iterator[list[str]]:
         )
         for n_jobs in (1, 2)
     )
-    yield ["Two threads over one: batch scoring, default system", ratio(one, two), "1.7x or more"]
+    yield ["Two threads over one: batch scoring, default system", ratio(one, two)]
 
     passes = {"max_iter": 5, "tol": 0, "means_init": ubm.means_}
     yield [
         "Ten times the frames, five passes",
         ratio(train(np.tile(frames, (10, 1)), **passes), train(frames, **passes)),
-        "11x or less",
     ]
-    yield [
-        "Ten times the models, enrolled",
-        ratio(partial(enroll, 2000), partial(enroll, 200)),
-        "11x or less",
-    ]
+    yield ["Ten times the models, enrolled", ratio(partial(enroll, 2000), partial(enroll, 200))]
     yield [
         "Ten times the models, scored",
         ratio(*(partial(enroll(n).transform, takes[:100]) for n in (2000, 200))),
-        "11x or less",
     ]
     everyone = enroll(10_000)
     claims, tests = rng.integers(10_000, size=(2, 1_000_000))
     many, few = (
         partial(everyone.score_trials, takes, claims[:n], tests[:n]) for n in (1_000_000, 100_000)
     )
-    yield ["Ten times the trials", ratio(many, few), "11x or less"]
-    yield [
-        "A million listed trials, 10,000 models and utterances",
-        traced(many),
-        "no full matrix (1,600 MB)",
-    ]
+    yield ["Ten times the trials", ratio(many, few)]
+    yield ["A million listed trials, 10,000 models and utterances", traced(many)]
 
     with tempfile.TemporaryDirectory() as folder:
         mapped = np.lib.format.open_memmap(
             Path(folder, "frames.npy"), "w+", np.float32, (10_000_000, 57)
         )
         mapped.reshape(50, *frames.shape)[:] = frames
-        yield [
-            "A UBM from 10 million memory-mapped frames",
-            traced(train(mapped)),
-            "300 MB or less",
-        ]
+        yield ["A UBM from 10 million memory-mapped frames", traced(train(mapped))]
 
     start = "import sklearn_tdsv as t; d = t.datasets.make_passphrases(2, 1); "
     verify = "t.PassphraseVerifier.pretrained().enroll('a', d.audio[:2]).verify('a', d.audio[2])"
     larcher = "u = t.CepstralFeatures().fit_transform(d.audio); "
     larcher += "t.SCHMMPassphraseScorer().fit(u, d.speakers).transform(u)"
-    yield [
-        "Compiling at the first `enroll` and `verify`",
-        first_call(start + verify),
-        "15 s or less",
-    ]
-    yield [
-        "Compiling at the first use of Larcher's system",
-        first_call(start + larcher),
-        "15 s or less",
-    ]
+    yield ["Compiling at the first `enroll` and `verify`", first_call(start + verify)]
+    yield ["Compiling at the first use of Larcher's system", first_call(start + larcher)]
 
 
 if __name__ == "__main__":
     print(machine())
-    print_table(["Work", "Measured", "Target"], rows())
+    print_table(["Work", "Measured"], rows())

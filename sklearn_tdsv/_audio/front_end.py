@@ -24,10 +24,10 @@ def _usable_rate(recording: Recording) -> int:
 
 
 class FrontEnd(SequenceTransformer):
-    """A transformer from audio, working at one sample rate."""
+    """A transformer from audio to utterances."""
 
     drops_non_speech = False  # Whether silence and steady noise give an utterance of no frames.
-    highest_rate = 0  # Of one that hears each recording at its own rate, in place of one for all.
+    highest_rate = 0  # If not 0, each recording is read at its own rate, up to this one.
     sample_rate: int | None
     n_jobs: int | None
     _parameter_constraints: dict = {

@@ -78,6 +78,12 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     stored_attributes: tuple[str, ...] | None = None
     no_speech_score = -1000.0
     allows_for_enrollment_size = False
+    _is_evidence = True  # False if its column only describes the trial, for a fusion.
+
+    @property
+    def _innermost(self) -> "SpeakerModel":
+        """The model that compares the speech, which another may wrap."""
+        return self
 
     def make_model(self, utterances: list[Utterance]) -> Any:
         """Build one person's model. The same speech must always give the same model.

@@ -23,6 +23,11 @@ def is_missing(label: Any) -> bool:
     return label is None or str(label) in ("", "<NA>") or label != label
 
 
+def is_absent(audio: Any) -> bool:
+    """Tell whether optional audio was left out. An array of it has no truth value."""
+    return audio is None or (isinstance(audio, tuple | list) and not audio)
+
+
 def as_items(X: Any, what: str = "X") -> list[Any]:
     """List a batch; refuse one item given in its place."""
     if is_audio(X) or isinstance(X, Utterance) or not hasattr(X, "__iter__"):

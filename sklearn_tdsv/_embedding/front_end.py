@@ -31,7 +31,8 @@ _WEIGHT_RANGE_DB, _LEAST_WEIGHT = (
     30,
     0.01,
 )  # A frame weighs 1 at the loudest, and least this far down.
-_HIGH_BAND_DB = (-55, -35)  # Around 6 kHz over 2 kHz: what resampling leaves, and dull speech.
+# Power near 6 kHz relative to 2 kHz: the first counts as telephone audio, the second as wide-band.
+_HIGH_BAND_DB = (-55, -35)
 _SAME_OUTPUT = 0.01  # The relative difference that two exports of one model may show.
 
 

@@ -42,10 +42,6 @@ def parse_engine(estimator: Any, *, keep_fitted: bool = False) -> Engine:
         return _assemble([(steps, "all", 1.0)], None)
 
     columns = [_read_scorer(scorer, weight) for scorer, weight in _trial_scorers(steps[0])]
-    if all(speech == "free" for _, speech, _ in columns):
-        raise ValueError(
-            "An engine needs a TrialScorer of the pass-phrase, not only of free speech."
-        )
     if len(steps) == len(columns) == 1:
         return _assemble(columns, None)
     if not any(hasattr(steps[-1], name) for name in ("decision_function", "predict_proba")):
@@ -137,4 +133,9 @@ def _assemble(columns: list[tuple[list[Any], str, float]], fusion: Any) -> Engin
         key = tuple(map(_identity, chain.steps)) if len(columns) > 1 else ()
         number, _ = chains.setdefault(key, (len(chains), chain))
         branches.append(Branch(number, steps[-1], speech, weight))
+    if not any(own.speech != "free" and unfrozen(own.model)._is_evidence for own in branches):
+        raise ValueError(
+            "An engine needs a speaker model of the pass-phrase, not only of free speech or of "
+            "conditions."
+        )
     return Engine([chain for _, chain in chains.values()], branches, fusion)

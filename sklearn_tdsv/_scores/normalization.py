@@ -83,6 +83,10 @@ class ScoreNormalizer(SpeakerModel):
         """The speaker model, with the clients enrolled."""
         return self._holding(list(self.models_))
 
+    @property
+    def _innermost(self) -> SpeakerModel:
+        return getattr(self, "background_", self.estimator)._innermost
+
     def check_input(self, X: Any, *, reset: bool) -> Any:
         """List the utterances; `estimator` checks them further."""
         if isinstance(X, PackedUtterances):

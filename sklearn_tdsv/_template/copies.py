@@ -18,7 +18,9 @@ _LOUD = 0.75  # The weight of a frame 7 dB below the loudest.
 _ALIKE = 0.82  # A cosine that frames of two takes seldom reach, unless the voice is very steady.
 # A copied run of frames lies ten times nearer its match than the take's frames do on average.
 _RUN, _NEARER = 4, 0.1
-_CONTAINED = 0.82  # The test's distance to a take over the take's to it; an owner's is near 1.
+# The distance from test to take, divided by that from take to test, is near 1 for an owner. Below
+# this, the test is only a part of the take.
+_CONTAINED = 0.82
 _RAISED = 0.15  # In weight: 4.5 dB.
 
 

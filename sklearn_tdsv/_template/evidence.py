@@ -11,8 +11,9 @@ from sklearn_tdsv._template.network import Network, predict
 NETWORKS = ("noise_loss", "shares_sound", "shared_loss", "words")
 _CORRECTING = NETWORKS[:3]
 _LEAST_LOSS = 0.015  # Below this an estimate is mostly the network's own error.
-_SHARING = (0.45, 0.85)  # The probabilities between which a shared sound comes to count in full.
-_DOUBT = (0.2, 0.45)  # Those between which nothing comes to be given back for noise.
+# Ranges of the probability of a shared sound. As it rises over the first, the penalty for that
+# sound grows to its full size. As it rises over the second, the allowance for noise fades to zero.
+_SHARING, _DOUBT = (0.45, 0.85), (0.2, 0.45)
 _SHARED_MARGIN = 0.03  # For the estimate's error, which differs from one sound to the next.
 _MOST_STRANGENESS = 0.05  # The share of its training range by which a measure may leave it.
 _COLUMNS = [MEASURES.index(name) for name in ("takes_brevity", "completeness", "length_ratio")]
@@ -44,9 +45,9 @@ def words(
 ) -> np.ndarray:
     """Return the evidence that each attempt holds all the words, in order.
 
-    The voice evidence stops most wrong phrases of a single word by itself. So for those, what
-    this falls short of the bar for a rate of 1% counts for less. An attempt that holds only a part
-    of the takes, as its positive margin tells, lies below that bar whatever its length.
+    The voice evidence already stops most wrong single words. So for a single word, a score below
+    the 1% threshold is penalised less. An attempt that holds only part of the phrase, which a
+    positive margin shows, always stays below that threshold.
     """
     odds, bar = predict(networks["words"], measures)[0], networks["words"]["quantiles"][1]
     brevity, completeness, ratio = measures[:, _COLUMNS].T

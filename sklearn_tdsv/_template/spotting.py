@@ -23,7 +23,8 @@ LEAST_SCORE = 0.05  # Of a place that is worth scoring.
 # A path sums its similarities. With this added to each, even a poor match gains by its length.
 _BONUS = 0.1
 _FLOOR, _PENALTY = -0.25, 0.06
-_MOST_STRETCH, _MOST_PAUSE = 2.5, 50  # How much longer than a take a place may be, and in frames.
+# A match may last this many times as long as a take, plus this many frames of pause.
+_MOST_STRETCH, _MOST_PAUSE = 2.5, 50
 _MARGIN_FRAMES = 12  # How far to go on through a pause.
 _PAUSE_DB = 6
 

@@ -23,7 +23,8 @@ LOWEST_DEVIATE = -50.0
 _GROWTH_COST = 0.1
 # A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
 WRONG_PHRASE_ALLOWANCE = 3
-# The kind of non-target trial that each evidence must keep out.
+# The kind of non-target trial that each evidence must keep out. "joint" is the voice in both
+# utterances, and "first" is the voice by the first speaker model of a fusion alone.
 KEEPS_OUT = dict.fromkeys(("voice", "joint", "first"), "impostor_known") | {
     "phrase": "wrong_phrase"
 }

@@ -16,11 +16,12 @@ from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.policy import UNPROVEN, Evidence
 from sklearn_tdsv._verifier.roster import Roster
 from sklearn_tdsv._verifier.system import Person, System, Trials
-from sklearn_tdsv._verifier.take_checks import PLAIN_NOISE, listen
+from sklearn_tdsv._verifier.take_checks import PLAIN_NOISE, examine
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, least_speech_odds, may_be_noise
 
 _CLOSE_MATCH = 0.27  # A voice score that about a tenth of true attempts reach.
-_DOUBTED = 2.0  # The evidence that an attempt keeps if it is only in doubt, as some real speech is.
+# Some real speech is hard to recognise as such, so doubt lowers the evidence no further than this.
+_DOUBTED = 2.0
 _SURE_WORDS = 2.7  # In deviates. A noise alone stays below that on a phrase of several words.
 
 
@@ -47,7 +48,7 @@ def _speech_odds(
     if is_doubted.any():
         doubted, place = np.unique(positions[is_doubted], return_inverse=True)
         odds[is_doubted] = np.array(
-            [own.speech_odds for own in listen([heard[at] for at in doubted])]
+            [own.speech_odds for own in examine([heard[at] for at in doubted])]
         )[place]
     return odds
 
@@ -151,7 +152,7 @@ def evidence_for(system: System, claims: Claims) -> tuple[Evidence, np.ndarray]:
     people = system.people(claims.voiceprints)
     evidence, parts = system.evidence(people, claims.trials)
     evidence.reasons[claims.is_noisy & claims.trials.spoken] = "too noisy"
-    if isinstance(model := system.engine.models[0], TemplateScorer):
+    if isinstance((model := system.engine.models[0])._innermost, TemplateScorer):
         doubt = _doubt_of_speech(claims, people, evidence, model.name_parts(parts)["voice"])
         voice = evidence.values["voice"]  # It loses a deviate for each of those log-odds.
         lowered = np.maximum(voice - doubt, np.where(np.isinf(doubt), UNPROVEN, _DOUBTED))

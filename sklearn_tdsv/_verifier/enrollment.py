@@ -26,7 +26,7 @@ from sklearn_tdsv._verifier.hearing import (
 )
 from sklearn_tdsv._verifier.names import canonical_word
 from sklearn_tdsv._verifier.system import System, brevity
-from sklearn_tdsv._verifier.take_checks import find_problems, is_same_recording, listen, too_noisy
+from sklearn_tdsv._verifier.take_checks import examine, find_problems, is_same_recording, too_noisy
 from sklearn_tdsv._verifier.voiceprint import (
     Entry,
     Voiceprint,
@@ -88,7 +88,7 @@ def _check_quality(
     system: System, heard: Sequence[Heard], earlier: Sequence[Speech] = (), *, is_word: bool = False
 ) -> None:
     """Refuse poor recordings, copies, and takes not of one phrase with the `earlier` ones."""
-    sounds = listen(heard)
+    sounds = examine(heard)
     problems = [
         find_problems(*own, *[_LEAST_WORD_SNR] * is_word) for own in zip(heard, sounds, strict=True)
     ]
@@ -162,7 +162,7 @@ def _entries(system: System, heard: Sequence[Heard], keep_audio: bool) -> list[E
             kept = tuple(thinned(own, stride) for own in kept)
         entries.append(make_entry(kept, one.recording if keep_audio else None))
         if not one.recording.free_speech and brevity(kept[0]) > 0:
-            entries[-1]["speech_odds"] = max(listen([one])[0].speech_odds, 0.0)
+            entries[-1]["speech_odds"] = max(examine([one])[0].speech_odds, 0.0)
     return entries
 
 

@@ -1,6 +1,5 @@
 """Find who is speaking among everybody enrolled, without scoring them all."""
 
-from collections.abc import Collection
 from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from sklearn_tdsv._verifier.locating import scanner_of
 from sklearn_tdsv._verifier.policy import Decision, decide, pick_one, threshold_for
 from sklearn_tdsv._verifier.roster import Roster
 from sklearn_tdsv._verifier.system import System
-from sklearn_tdsv._verifier.voiceprint import Voiceprint, speech_of
+from sklearn_tdsv._verifier.voiceprint import speech_of
 
 MOST_SEARCHED = 100  # With more people than this, only a shortlist is scored.
 _SHORTLIST, _MOST_SHORTLISTS = 20, 20
@@ -57,10 +56,6 @@ class Index(NamedTuple):
         return self.names[np.argsort(-found)]
 
 
-def _with_phrase(roster: Roster, names: Collection[str]) -> dict[str, Voiceprint]:
-    return {name: own for name, own in roster.fetch(names).items() if own.n_takes}
-
-
 def _current_index(system: System, roster: Roster) -> Index | None:
     """Summarise whoever is new since the last call; None if few people have a pass-phrase."""
     stamp, old = (system.background, roster.stamp()), roster.index
@@ -77,7 +72,7 @@ def _current_index(system: System, roster: Roster) -> Index | None:
         }
         new = [name for name, seal in seals.items() if known.get(name) != seal]
         for start in range(0, len(new), _AT_ONCE):
-            for name, own in _with_phrase(roster, new[start : start + _AT_ONCE]).items():
+            for name, own in roster.with_phrase(new[start : start + _AT_ONCE]).items():
                 speech = speech_of(system.check_background(own))
                 rows[name] = summarise_takes([one[0] for one in speech if not one[0].free_speech])
         names = sorted(rows, key=lambda name: (rows[name][0], name))
@@ -93,7 +88,7 @@ def _score(
     scored: list[str] = []
     found, spans = [], []
     for start in range(0, len(names), _AT_ONCE):
-        if some := _with_phrase(roster, names[start : start + _AT_ONCE]):
+        if some := roster.with_phrase(names[start : start + _AT_ONCE]):
             positions = np.arange(len(some)), np.zeros(len(some), int)
             claims = make_claims(list(some.values()), [heard], *positions, search_with=system)
             found.append(evidence_for(system, claims)[0])
@@ -128,11 +123,12 @@ def identify(system: System, roster: Roster, heard: Heard, rate: float) -> Decis
         return None
     # Everybody else with these words shares the rate too. At worst that is all of them.
     best, threshold = pick_one(evidence, rate, len(rest))
-    for n_samples, margin in _SAMPLES if best is None and len(rest) else ():
-        n_more = _count_with_phrase(system, roster, rest, heard, rate, n_samples)
-        best, threshold = pick_one(evidence, rate, n_more)
-        if abs(evidence.scores.max() - threshold) > margin:
-            break
+    if best is None and len(rest):
+        for n_samples, margin in _SAMPLES:
+            n_more = _count_with_phrase(system, roster, rest, heard, rate, n_samples)
+            best, threshold = pick_one(evidence, rate, n_more)
+            if abs(evidence.scores.max() - threshold) > margin:
+                break
     if best is None:
         return None
     return replace(decide(evidence, threshold, best, spans[best]), name=names[best])

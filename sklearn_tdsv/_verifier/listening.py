@@ -24,7 +24,7 @@ _MOST_CHANNELS = 8  # A chunk of one or two longer rows has a channel in each.
 _BLOCKS_TO_FINISH = 7
 _WAIT = 4  # Frames with no better end, after which a place is decided.
 _HOLD = 15  # Frames after that in which only a better end is tried again.
-_HOPEFUL = 0.7  # In deviates.
+_HOPEFUL = 0.7  # In deviates. Slower models run only if the first one's evidence exceeds this.
 _REFRESH = 250  # Frames between looks at who is enrolled.
 
 # Given names, or None for all, it returns those who are enrolled with a pass-phrase at this moment.
@@ -157,7 +157,6 @@ class Listener:
             claims = make_claims([people[at] for at in rows], heard, positions, positions)
             return evidence_for(system, claims)[0]
 
-        self._system.people(people)  # With all their models.
         evidence = ask(self._system.first, np.arange(len(people)))
         hopeful = np.flatnonzero(evidence.scores > _HOPEFUL)
         if self._system.first is not self._system and len(hopeful):

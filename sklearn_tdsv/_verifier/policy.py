@@ -23,7 +23,7 @@ class Decision:
     score : float
         The weakest of the evidence. It does not depend on the false accept rate.
     threshold : float
-        The verifier's `threshold_`.
+        The verifier's `threshold_`, or a higher one if several people share the rate.
     reason : str
         "match", or what failed: "no match" (the voice, and perhaps the words too), "wrong phrase",
         "incomplete phrase", "backwards", "no speech" or "too noisy". It is for your logs: shown to

@@ -26,6 +26,7 @@ from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence, threshold_for
 from sklearn_tdsv._verifier.system import System, Trials, Word
 
 LONGEST_PROMPT = 20
+_FEWEST_PROMPTS = 50  # To draw from. Among fewer, one recording of the owner is too often right.
 _MOST_STRINGS = 5  # Of joined takes, which stand for the takes of the prompt.
 _MARGIN_SECONDS = 0.25
 # In similarities, set on Speech Commands so that about 3% of wrong or added words pass: by how much
@@ -37,6 +38,11 @@ _DIP_FRAMES = 2  # How far from an aligned boundary to look for a quieter frame.
 
 def draw_prompt(words: Sequence[str], length: int) -> list[str]:
     """Draw words unpredictably. None follows itself, since two alike run together when said."""
+    if (n_prompts := len(words) * (len(words) - 1) ** (length - 1)) < _FEWEST_PROMPTS:
+        raise ValueError(
+            f"{len(words)} words give only {n_prompts} prompts of length {length}, so a recording "
+            "would often pass. Enroll more words, or ask for a greater length."
+        )
     prompt: list[str] = []
     while len(prompt) < length:
         prompt.append(secrets.choice([word for word in words if [word] != prompt[-1:]]))
@@ -158,8 +164,8 @@ def prompted_evidence(
     by_rivals = max(_deviate(min(lead - _LEAST_LEAD, _MOST_GAIN - gain)), LOWEST_DEVIATE)
     if by_rivals < evidence.scores[0]:
         evidence.reasons[0] = "wrong phrase"
-    # The rivals can veto. They can also vouch, halfway: a word that was never enrolled has none to
-    # give it away, so the evidence of the whole string must still count.
+    # Average the phrase evidence with the lead over the other enrolled words, but never exceed that
+    # lead. The lead alone would miss a wrong word that was never enrolled.
     evidence.values["phrase"] = np.minimum((evidence.values["phrase"] + by_rivals) / 2, by_rivals)
     if evidence.values["voice"][0] < evidence.values["phrase"][0]:
         evidence.reasons[0] = "no match"

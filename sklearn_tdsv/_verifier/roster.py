@@ -101,6 +101,10 @@ class Roster:
         stored = self._stored.fetch(unchanged) if unchanged else {}
         return stored | {name: own for name, own in changes.items() if own}
 
+    def with_phrase(self, names: Collection[str]) -> dict[str, Voiceprint]:
+        """Return those of the named who are enrolled with a pass-phrase."""
+        return {name: own for name, own in self.fetch(names).items() if own.n_takes}
+
     def require(self, names: Collection[str]) -> dict[str, Voiceprint]:
         """Return the voiceprints of people who must be enrolled."""
         found = self.fetch(names)

@@ -92,7 +92,7 @@ def name_background(engine: Engine) -> str:
     steps = [unfrozen(step) for chain in engine.chains for step in chain.steps]
     names = [getattr(step, "fingerprint_", None) or joblib.hash(step) for step in steps]
     for model in engine.models:
-        inner: Any = getattr(model, "background_", model)  # Of a `ScoreNormalizer`.
+        inner: Any = model._innermost
         if hasattr(inner, "fingerprint_"):
             names.append(inner.fingerprint_)
         elif inner.needs_background([]):
@@ -153,13 +153,14 @@ class System:
         tails = {name: Tail(own, {}) for name, own in engine.known_tails.items()}
         tails["voice"] = self.calibration["first"]
         first = System(engine, self.background, self.known_phrases, tails, tails)
-        vars(first).update(_people=self._people)  # A person's first model is the one that it needs.
+        vars(first).update(people=self.people)  # It reads only the first of each person's models.
         return first
 
     @property
     def size(self) -> str:
         """The size of pretrained verifier that it is built like."""
-        return "default" if self.first is self else "large"
+        least, greatest = self.engine.rates  # Only neural front ends hear several rates.
+        return "large" if self.first is not self and greatest > least else "default"
 
     def current(self) -> "System":
         """Return this system or, if a parameter of its engine was changed, one not calibrated."""

@@ -28,7 +28,8 @@ _MOST_FRAMES = 3000  # That the network reads.
 _MOST_CLIPPED = 0.15  # Of the loud samples; a signal three times too loud has about this share.
 # In dB. Whoever is still at the microphone is asked again sooner than a finished set is refused.
 _LEAST_SNR, _ADVISED_SNR = 11, 15
-# A noise apart: the 10 ms frames around it, its log-odds of speech, and its share of the recording.
+# A separate noise lies this many 10 ms frames from other sound, has log-odds of speech below this,
+# and makes up more than this share of the recording.
 _APART, PLAIN_NOISE, _LEAST_SHARE = 50, -1.5, 0.1
 _COPY_CORRELATION = 0.9
 
@@ -97,7 +98,7 @@ def _listen(heard: Heard) -> Sound:
     return Sound(*_judge(narrow), narrow[:0].copy() if heard.recording.free_speech else narrow)
 
 
-def listen(heard: Sequence[Heard]) -> list[Sound]:
+def examine(heard: Sequence[Heard]) -> list[Sound]:
     """Examine recordings that a front end has already accepted."""
     return map_items(_listen, heard, None)
 
@@ -140,7 +141,7 @@ def report_on(heard: Heard) -> TakeReport:
     if is_too_long(heard):
         problems = {"too long": TOO_LONG}
     else:
-        problems = find_problems(heard, listen([heard])[0], _ADVISED_SNR)
+        problems = find_problems(heard, examine([heard])[0], _ADVISED_SNR)
     message = f"The recording {'; it '.join(problems.values())}." if problems else ""
     return TakeReport(tuple(problems), message, heard.seconds, heard.snr)
 

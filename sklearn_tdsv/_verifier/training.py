@@ -95,6 +95,15 @@ def _for_new_speakers(tail: Tail, n_speakers: int, typical: Tail | None) -> Tail
     return Tail(tail.quantiles + rise, tail.shifts | {"novelty": novelty})
 
 
+def _for_shorter_phrases(tail: Tail, briefest: float) -> Tail:
+    """Charge a single word a whole deviate, if the background's phrases are all long.
+
+    No trial shows what it costs with this engine. With the pretrained ones it is at most 0.6.
+    """
+    shifts = tail.shifts | {"brevity": np.full(3, tail.spread)}
+    return Tail(tail.quantiles, shifts, {"brevity": briefest})
+
+
 def _with_unseen(tail: Tail, strict: Tail, briefest: float, least_novelty: np.ndarray) -> Tail:
     """Give the `strict` tail to a new phrase that is a word, if the background's are longer."""
     novelty = np.maximum(tail.shifts["novelty"], least_novelty)
@@ -168,20 +177,25 @@ def fit_system(
         {name: scored._replace(raw=fitted.fuse(scored.raw)) for name, scored in own.items()}
         for own in rounds
     ]
-    n_speakers = len(set(speakers)) if speakers.max() >= 0 else len(kept)
+    n_speakers = len(set(speakers) - {-1}) or len(kept)
     found: dict[str, Tail | None] = {}
     for name in KEEPS_OUT:
         tails = list(filter(None, (background_tail(name, own) for own in rounds)))
         typical = (pretrained or {}).get(f"typical {name}")
         found[name] = _for_new_speakers(_strictest(tails), n_speakers, typical) if tails else None
-    if pretrained:
+    lengths = [brevity(analysed[at][0]) for at in spoken if labels.phrases[at] >= 0]
+    briefest = float(np.quantile(lengths, 0.99)) if lengths else 0.0
+    if not pretrained:
+        for name in ("voice", "joint", "first"):
+            if tail := found[name]:
+                found[name] = _for_shorter_phrases(tail, briefest)
+    else:
         strict = {name: pretrained[f"foreign {name}"] for name in ("voice", "joint")}
-        lengths = [brevity(analysed[at][0]) for at in spoken if labels.phrases[at] >= 0]
         for name, own in strict.items():
             if tail := found[name]:
                 # If a phrase may lie in two groups, no trial is sure to be of a new one.
                 least = pretrained[f"typical {name}"].shifts["novelty"] * is_unlabelled
-                found[name] = _with_unseen(tail, own, float(np.quantile(lengths, 0.99)), least)
+                found[name] = _with_unseen(tail, own, briefest, least)
         if is_unlabelled:
             found["phrase"] = None
         if voice := found["voice"]:

@@ -18,7 +18,7 @@ from sklearn_tdsv._scores.pipelines import unfrozen
 from sklearn_tdsv._scores.trials import KINDS
 from sklearn_tdsv._systems import make_engine, with_settings
 from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer
-from sklearn_tdsv._verifier.claims import read_claims
+from sklearn_tdsv._verifier.claims import evidence_for, read_claims
 from sklearn_tdsv._verifier.facade.deciding import Deciding
 from sklearn_tdsv._verifier.facade.storing import Storing
 from sklearn_tdsv._verifier.roster import Roster
@@ -140,7 +140,7 @@ class PassphraseVerifier(Deciding, Storing):
     @property
     def scorer_(self) -> SpeakerModel:
         """The engine's first speaker model, with everybody enrolled."""
-        system, voiceprints = self._system(), self._with_phrase(self.names_)
+        system, voiceprints = self._system(), self.roster_.with_phrase(self.names_)
         people = dict(zip(voiceprints, system.people(list(voiceprints.values())), strict=True))
         # The engine's own object, so that a change to its parameters is seen.
         model = system.engine.models[0]
@@ -213,13 +213,12 @@ class PassphraseVerifier(Deciding, Storing):
         threshold, kinds = self._threshold(), _as_kinds(kinds)
         with self._working():
             system = self._system()
-            voiceprints, trials, *_ = read_claims(system, self.roster_, X, claims, free_speech)
+            found = read_claims(system, self.roster_, X, claims, free_speech)
+            voiceprints, trials = found.voiceprints, found.trials
             if len(kinds) != len(trials.test_of):
                 raise ValueError(f"kinds has {len(kinds)} labels for {len(trials.test_of)} claims.")
             system = calibrate_system(system, voiceprints, trials, kinds)
-            targets = system.evidence(system.people(voiceprints), trials)[0].scores[
-                kinds == "target"
-            ]
+            targets = evidence_for(system, found)[0].scores[kinds == "target"]
         measured = (
             {self.false_accept_rate: float(np.mean(targets < threshold))} if len(targets) else {}
         )

@@ -106,6 +106,46 @@ def trial_system(ubm, fusion):
     return Pipeline([("scores", FeatureUnion(modes)), ("fusion", fusion)])
 
 
+def test_a_condition_is_no_evidence_of_the_voice(others, ubm, front_end, takes_of):
+    system = trial_system(ubm, tdsv.ClusteredScoreFusion())
+    with_length = copy.deepcopy(system)
+    length = make_pipeline(FrozenEstimator(front_end), tdsv.EnrollmentCondition())
+    with_length[0].transformer_list.append(("length", tdsv.TrialScorer(length)))
+    scores = [
+        PassphraseVerifier(engine=engine, random_state=0)
+        .fit(others.audio, others.speakers, others.phrases)
+        .enroll("a", takes_of(0)[:3], takes_of(0, None)[:1])
+        .score_trials([takes_of(who)[3] for who in range(4)], ["a"] * 4)
+        for engine in (system, with_length)
+    ]
+    np.testing.assert_allclose(*scores)
+
+
+def test_any_engine_is_stricter_on_a_phrase_shorter_than_its_backgrounds(others):
+    verifier = PassphraseVerifier(engine=make_engine("gmm-ubm", n_components=32))
+    longer = [(np.tile(own.source[0], 3), own.source[1]) for own in others.audio]
+    tail = verifier.fit(longer, others.speakers, others.phrases).system_.calibration["voice"]
+    plain = dict.fromkeys(tail.shifts, np.zeros(1))
+    long, short = (
+        tail.deviates(tail.quantiles[1:2], plain | {"brevity": np.full(1, own)}) for own in (0, 1)
+    )
+    assert short < long - 0.5
+
+
+def test_a_normalised_default_model_still_checks_for_speech(others, takes_of, monkeypatch):
+    front_end = make_engine()[:-1].fit(others.audio[::2])
+    cohort = front_end.transform(others.audio[1::8])
+    engine = make_pipeline(
+        FrozenEstimator(front_end), tdsv.ScoreNormalizer(tdsv.TemplateScorer(), cohort)
+    )
+    verifier = PassphraseVerifier(engine=engine).fit(others.audio, others.speakers, others.phrases)
+    assert verifier.enroll("a", takes_of(0)[:3]).verify("a", takes_of(0)[3])
+    monkeypatch.setattr(
+        "sklearn_tdsv._verifier.claims._doubt_of_speech", lambda *_: np.full(1, np.inf)
+    )
+    assert verifier.verify("a", takes_of(0)[3]).reason == "no speech"
+
+
 @pytest.fixture(scope="module")
 def made(others, front_end):
     utterances = front_end.transform(others.audio)

@@ -93,6 +93,9 @@ def test_slips_with_prompts_are_named(verifier, words, say):
             verifier.verify("carol", say(WORDS[:2]), prompt=prompt)
     with pytest.raises(ValueError, match="no words for prompts"):
         verifier.make_prompt("alice")
+    verifier.enroll_words("erin", {word: words[word] for word in WORDS[:2]})
+    with pytest.raises(ValueError, match="2 words give only 2 prompts"):
+        verifier.make_prompt("erin", length=20)
     for bad, code in (((np.zeros(RATE), RATE), "no speech"), (words["eins"][0], "copy")):
         with pytest.raises(EnrollmentError, match="Word 'zwei': Take 2") as error:
             verifier.enroll_words("dave", words | {"zwei": [words["zwei"][0], bad]})

@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import check_scalar
 
 from sklearn_tdsv._audio.decoding import MAX_RATE, check_rates
+from sklearn_tdsv._base.validation import is_absent
 from sklearn_tdsv._verifier.claims import evidence_for, read_claims
 from sklearn_tdsv._verifier.facade.state import VerifierState
 from sklearn_tdsv._verifier.hearing import hear_attempts
@@ -53,13 +54,12 @@ class Deciding(VerifierState):
         -------
         Decision
         """
-        is_absent = free_speech is None or (
-            isinstance(free_speech, tuple | list) and not free_speech
-        )
         if prompt is None:
-            evidence, spans = self._evidence([audio], [name], None if is_absent else [free_speech])
+            evidence, spans = self._evidence(
+                [audio], [name], None if is_absent(free_speech) else [free_speech]
+            )
             return decide(evidence, self._threshold(), 0, spans[0])
-        if not is_absent:
+        if not is_absent(free_speech):
             raise ValueError("Give a prompt or free_speech, not both.")
         with self._working():
             system = self._system()
@@ -81,7 +81,7 @@ class Deciding(VerifierState):
         name : str or Voiceprint
             Someone who has been through `enroll_words`.
         length : int, default=5
-            The number of words, from 2 to 20.
+            The number of words, from 2 to 20. It must allow at least 50 different prompts.
 
         Returns
         -------
@@ -139,14 +139,16 @@ class Deciding(VerifierState):
     def _chosen(self, people: Any) -> Enrolled:
         """Check whom to `listen` for, and return how to look them up."""
         if people is None:
-            return lambda names: self._with_phrase(self.roster_.names() if names is None else names)
+            return lambda names: self.roster_.with_phrase(
+                self.roster_.names() if names is None else names
+            )
         if isinstance(people, Mapping):
             given = {name: self._voiceprint_of(own) for name, own in people.items()}
             self._system().people(list(given.values()))
             return lambda names: given
         chosen = list(map(canonical_name, [people] if isinstance(people, str) else people))
         self._system().people(list(self.roster_.require(chosen).values()))
-        return lambda names: self._with_phrase(chosen if names is None else names)
+        return lambda names: self.roster_.with_phrase(chosen if names is None else names)
 
     def identify(self, audio: Any) -> str | None:
         """Find who is saying their pass-phrase, if anybody is.

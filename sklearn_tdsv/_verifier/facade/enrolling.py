@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from sklearn_tdsv._base.errors import AudioError
 from sklearn_tdsv._base.recording import Recording, as_recording, is_audio
-from sklearn_tdsv._base.validation import as_items
+from sklearn_tdsv._base.validation import as_items, is_absent
 from sklearn_tdsv._verifier.database import seal_of
 from sklearn_tdsv._verifier.enrollment import (
     build_voiceprint,
@@ -92,9 +92,7 @@ class Enrolling(VerifierState):
                 self._start_fitted_engine(next(iter(vocabulary.values())))
                 self._scanner("A prompt")
                 voiceprint = build_words(self._system(), vocabulary, **options)
-                if not all(
-                    isinstance(own, tuple | list) and not own for own in (takes, free_speech or ())
-                ):
+                if not (is_absent(takes) and is_absent(free_speech)):
                     voiceprint = combine(
                         self.make_voiceprint(takes, free_speech, words=None, **options), voiceprint
                     )
@@ -150,7 +148,7 @@ class Enrolling(VerifierState):
         """
         name = canonical_name(name)
         if isinstance(takes, Voiceprint):
-            if free_speech or keep_audio:
+            if not is_absent(free_speech) or keep_audio:
                 raise ValueError("free_speech and keep_audio cannot change a finished voiceprint.")
             voiceprint = self._system().check(takes)
         else:

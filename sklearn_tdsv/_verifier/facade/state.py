@@ -1,7 +1,7 @@
 """What all of a verifier's methods share."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -64,10 +64,6 @@ class VerifierState(BaseEstimator):
                 if engine.is_ready:
                     engine = engine.fit_background(engine.analyse(recordings), labels)
                     self.roster_, self.system_ = Roster(), System(engine, name_background(engine))
-
-    def _with_phrase(self, names: Collection[str]) -> dict[str, Voiceprint]:
-        """Return those of the named who are enrolled with a pass-phrase."""
-        return {name: own for name, own in self.roster_.fetch(names).items() if own.n_takes}
 
     def _voiceprint_of(self, name: str | Voiceprint) -> Voiceprint:
         self._system()
