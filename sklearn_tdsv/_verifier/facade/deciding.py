@@ -97,7 +97,7 @@ class Deciding(VerifierState):
     ) -> Iterator[Decision]:
         """Follow a stream, and yield a decision whenever somebody says their pass-phrase.
 
-        Each comes within half a second of the phrase's end, and only accepted ones come. Memory
+        Only accepted ones come, nearly always within half a second of the phrase's end. Memory
         does not grow, and the size of the chunks changes nothing.
 
         Parameters
