@@ -133,7 +133,7 @@ def em_iteration() -> Iterator[Row]:
 
 
 def ubm_fit() -> Iterator[Row]:
-    """Time the peer to the held-out likelihood of our defaults, and ours to that of the peer's."""
+    """Time the peer's defaults, and ours to a held-out likelihood that is at least as high."""
     frames, held_out = speech()
 
     def timed(mixture: object) -> tuple[float, float]:

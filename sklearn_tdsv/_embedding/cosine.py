@@ -6,11 +6,16 @@ from typing import Any
 import numpy as np
 
 from sklearn_tdsv._base.batches import unit_rows
+from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.jit import kernel
 from sklearn_tdsv._base.parameters import one_of
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES
+
+# From here on, if most pairs are listed, one matrix product is quicker. It rounds the last bit
+# differently.
+_MANY_PAIRS = 100_000
 
 
 def embeddings_of(utterances: Sequence[Utterance]) -> np.ndarray:
@@ -18,11 +23,20 @@ def embeddings_of(utterances: Sequence[Utterance]) -> np.ndarray:
     return np.array([own.frames.sum(axis=0, dtype=float) / max(len(own), 1) for own in utterances])
 
 
-@kernel
 def paired_products(
     left: np.ndarray, right: np.ndarray, left_of: np.ndarray, right_of: np.ndarray
 ) -> np.ndarray:
-    """Return the dot product of each listed pair of rows, without forming all pairs."""
+    """Return the dot product of each listed pair of rows."""
+    if len(left_of) < max(len(left) * len(right) / 2, _MANY_PAIRS):
+        return _listed_products(left, right, left_of, right_of)
+    with single_threaded_blas():
+        return (right @ left.T)[right_of, left_of]
+
+
+@kernel
+def _listed_products(
+    left: np.ndarray, right: np.ndarray, left_of: np.ndarray, right_of: np.ndarray
+) -> np.ndarray:
     products = np.empty(len(left_of))
     for n in range(len(products)):
         one, other, summed = left[left_of[n]], right[right_of[n]], 0.0

@@ -132,13 +132,15 @@ class PLDAScorer(SpeakerModel):
         self.projection_ = np.ascontiguousarray(forth[:, ::-1][:, : self.n_components])
         self.fingerprint_ = fingerprint(self.mean_, self.between_, self.within_)
 
-    def make_model(self, utterances: list[Utterance]) -> np.ndarray:
-        """Return the log-likelihood ratio as the factors of ``[1, x, x**2]``."""
-        points = self._projected([own for own in utterances if len(own)])
-        variances = self.ratios_ / (1 + len(points) * self.ratios_)
-        mean, own, anyone = variances * points.sum(axis=0), 1 + variances, 1 + self.ratios_
-        constant = np.sum(np.log(anyone / own) - mean**2 / own) / 2
-        return np.r_[constant, mean / own, (1 / anyone - 1 / own) / 2]
+    def make_models(self, data: list[Utterance], positions: dict[Any, np.ndarray]) -> np.ndarray:
+        """Return each model's log-likelihood ratio as the factors of ``[1, x, x**2]``."""
+        is_spoken, points = np.array([len(own) > 0 for own in data]), self._projected(data)
+        groups = [own[is_spoken[own]] for own in positions.values()]
+        sums = np.array([points[own].sum(axis=0) for own in groups])
+        variances = self.ratios_ / (1 + np.outer(list(map(len, groups)), self.ratios_))
+        mean, own, anyone = variances * sums, 1 + variances, 1 + self.ratios_
+        constant = np.sum(np.log(anyone / own) - mean**2 / own, axis=1) / 2
+        return np.column_stack([constant, mean / own, (1 / anyone - 1 / own) / 2])
 
     def score_claims(
         self,

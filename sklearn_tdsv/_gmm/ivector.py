@@ -134,7 +134,7 @@ class IVectorTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         batch = pack(check_features(self, X, reset=True))
         self.front_end_ = batch.front_end
         if not isinstance(X, UBMUtterances):
-            ubm = clone(self.ubm or UBMTransformer(n_jobs=self.n_jobs)).fit(batch.frames)
+            ubm = clone(self.ubm or UBMTransformer(n_jobs=self.n_jobs)).fit(batch.frames, None)
             self.ubm_ = ubm.transform([batch.utterance(0)]).ubm  # That checks a frozen one's input.
         elif self.ubm is None:
             self.ubm_ = X.ubm

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import normalize
@@ -59,6 +60,24 @@ def test_plda_needs_repeats(rng):
     for speakers in (None, np.arange(9)):
         with pytest.raises(ValueError, match="PLDA needs the labels"):
             tdsv.PLDAScorer().fit_background(rng.normal(size=(9, 3)), speakers)
+
+
+@pytest.mark.parametrize("scorer", [tdsv.CosineScorer(), tdsv.PLDAScorer()], ids=str)
+def test_a_large_table_of_scores_has_those_of_the_single_trials(scorer):
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(300, 8)).repeat(2, axis=0) + rng.normal(size=(600, 8))
+    scores = scorer.fit(table, np.arange(600) // 2).transform(table[:400])
+    claims = rng.integers(300, size=400)
+    np.testing.assert_allclose(
+        scores[np.arange(400), claims], scorer.score_trials(table[:400], claims), atol=1e-12
+    )
+
+
+def test_i_vectors_take_a_frozen_ubm(utterances):
+    ubm = tdsv.UBMTransformer(4).fit(utterances[:40])
+    given = tdsv.IVectorTransformer(3, FrozenEstimator(ubm)).fit_transform(utterances[:40])
+    after = tdsv.IVectorTransformer(3).fit_transform(ubm.transform(utterances[:40]))
+    np.testing.assert_allclose(given, after)
 
 
 def test_an_i_vector_is_the_posterior_mean_of_the_frames_model(utterances):
