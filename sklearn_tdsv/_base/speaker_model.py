@@ -58,6 +58,8 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     allows_for_enrollment_size : bool
         True if impostors score no higher when more speech is enrolled. Otherwise the verifier
         measures by how much they do.
+    is_evidence : bool
+        False if the score says nothing of the voice, and only describes the trial to a fusion.
 
     Examples
     --------
@@ -78,10 +80,10 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     stored_attributes: tuple[str, ...] | None = None
     no_speech_score = -1000.0
     allows_for_enrollment_size = False
-    _is_evidence = True  # False if its column only describes the trial, for a fusion.
+    is_evidence = True
 
     @property
-    def _innermost(self) -> "SpeakerModel":
+    def innermost(self) -> "SpeakerModel":
         """The model that compares the speech, which another may wrap."""
         return self
 

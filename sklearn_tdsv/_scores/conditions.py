@@ -34,7 +34,7 @@ class EnrollmentCondition(SpeakerModel):
     part_names = ("condition",)
     stored_attributes = INPUT_ATTRIBUTES
     allows_for_enrollment_size = True
-    _is_evidence = False
+    is_evidence = False
 
     def __init__(self, name: str = "length", bounds: Any = None) -> None:
         self.name = name

@@ -315,7 +315,7 @@ class Engine:
                 tables.append(self._parts(branch, scorer, claims, speech, test_of))
                 parts = scorer.name_parts(tables[-1])
                 columns[:, n], found = branch.weight * scorer.combine(parts), scorer.evidence(parts)
-                if scorer._is_evidence:
+                if scorer.is_evidence:
                     voices.append(found["voice"])
                 if "phrase" in found:
                     phrases.append((found["phrase"], "phrase" in scorer.known_tails()))
@@ -330,7 +330,7 @@ class Engine:
             known = [own for own, is_known in phrases if is_known]
             evidence["phrase"] = np.add.reduce(known) if known else phrases[0][0]
         shares_sound = np.zeros(len(claims), bool)
-        first = scorers[0]._innermost
+        first = scorers[0].innermost
         if hasattr(first, "shares_sound") and self.branches[0].speech != "free":
             shares_sound = first.shares_sound(scorers[0].name_parts(tables[0]))
             evidence |= {} if self.fusion is None else {"first": voices[0]}
@@ -367,8 +367,8 @@ class Engine:
     ) -> np.ndarray:
         """Tell which second utterances are the pass-phrase again, if a speaker model can."""
         for branch, scorer in zip(self.branches, scorers, strict=True):
-            if branch.speech != "free" and hasattr(scorer._innermost, "repeats_phrase"):
-                return scorer._innermost.repeats_phrase(
+            if branch.speech != "free" and hasattr(scorer.innermost, "repeats_phrase"):
+                return scorer.innermost.repeats_phrase(
                     scorer.name_parts(self._parts(branch, scorer, claims, speech, of))
                 )
         return np.zeros(len(claims), bool)

@@ -133,7 +133,7 @@ def _assemble(columns: list[tuple[list[Any], str, float]], fusion: Any) -> Engin
         key = tuple(map(_identity, chain.steps)) if len(columns) > 1 else ()
         number, _ = chains.setdefault(key, (len(chains), chain))
         branches.append(Branch(number, steps[-1], speech, weight))
-    if not any(own.speech != "free" and unfrozen(own.model)._is_evidence for own in branches):
+    if not any(own.speech != "free" and unfrozen(own.model).is_evidence for own in branches):
         raise ValueError(
             "An engine needs a speaker model of the pass-phrase, not only of free speech or of "
             "conditions."

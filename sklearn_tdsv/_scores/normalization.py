@@ -84,8 +84,9 @@ class ScoreNormalizer(SpeakerModel):
         return self._holding(list(self.models_))
 
     @property
-    def _innermost(self) -> SpeakerModel:
-        return getattr(self, "background_", self.estimator)._innermost
+    def innermost(self) -> SpeakerModel:
+        """The model whose scores are normalised."""
+        return getattr(self, "background_", self.estimator).innermost
 
     def check_input(self, X: Any, *, reset: bool) -> Any:
         """List the utterances; `estimator` checks them further."""

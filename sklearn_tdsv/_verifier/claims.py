@@ -152,7 +152,7 @@ def evidence_for(system: System, claims: Claims) -> tuple[Evidence, np.ndarray]:
     people = system.people(claims.voiceprints)
     evidence, parts = system.evidence(people, claims.trials)
     evidence.reasons[claims.is_noisy & claims.trials.spoken] = "too noisy"
-    if isinstance((model := system.engine.models[0])._innermost, TemplateScorer):
+    if isinstance((model := system.engine.models[0]).innermost, TemplateScorer):
         doubt = _doubt_of_speech(claims, people, evidence, model.name_parts(parts)["voice"])
         voice = evidence.values["voice"]  # It loses a deviate for each of those log-odds.
         lowered = np.maximum(voice - doubt, np.where(np.isinf(doubt), UNPROVEN, _DOUBTED))

@@ -92,7 +92,7 @@ def name_background(engine: Engine) -> str:
     steps = [unfrozen(step) for chain in engine.chains for step in chain.steps]
     names = [getattr(step, "fingerprint_", None) or joblib.hash(step) for step in steps]
     for model in engine.models:
-        inner: Any = model._innermost
+        inner: Any = model.innermost
         if hasattr(inner, "fingerprint_"):
             names.append(inner.fingerprint_)
         elif inner.needs_background([]):
