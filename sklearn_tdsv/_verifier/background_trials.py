@@ -17,6 +17,7 @@ _N_FOLDS = 3
 _MOST_MODELS = 200  # In a fold.
 _MOST_TESTS = 30  # Of each kind, for a model.
 _N_MORE = 3  # Takes, or recordings of free speech, in the trials that measure what they change.
+CONDITION_OF = {"repeats": "takes"}  # Every other scenario is named after its condition.
 
 
 class Scored(NamedTuple):
@@ -28,9 +29,10 @@ class Scored(NamedTuple):
 
 
 class _Plan(NamedTuple):
-    """The free speech for each take that is enrolled, and the trials on those takes."""
+    """The free speech and the repeats of each take that is enrolled, and the trials on it."""
 
     free_speech: dict[int, np.ndarray]
+    repeats: dict[int, np.ndarray]
     kinds: np.ndarray
     model_of: np.ndarray
     test_of: np.ndarray
@@ -47,13 +49,15 @@ def _plan_trials(
         usable & (phrases >= 0),
         dict(zip(*group_positions(np.where(usable, speakers, -1)), strict=True)),
     )
-    free_speech, trials = {}, []
+    free_speech, repeats, trials = {}, {}, []
     for model in rng.permutation(np.flatnonzero(labelled))[:_MOST_MODELS].tolist():
         same_speaker, same_phrase = speakers == speakers[model], phrases == phrases[model]
         # Recordings with no phrase label come first, and half of the others are left for tests.
         spare = rng.permutation(np.flatnonzero(usable & same_speaker & ~same_phrase))
         spare = spare[np.argsort(labelled[spare], kind="stable")]
         free_speech[model] = spare[: min(n_free, len(spare) // 2)]
+        again = np.flatnonzero(usable & same_speaker & same_phrase)
+        repeats[model] = again[again != model][: _N_MORE - 1]
         is_open = usable.copy()
         is_open[[model, *free_speech[model]]] = False
         same_session = (sessions == sessions[model]) & (sessions >= 0)
@@ -73,7 +77,9 @@ def _plan_trials(
                 trials.append(
                     (kind, model, test, others[rng.integers(len(others))] if len(others) else -1)
                 )
-    return _Plan(free_speech, *map(np.array, zip(*trials, strict=True))) if trials else None
+    return (
+        _Plan(free_speech, repeats, *map(np.array, zip(*trials, strict=True))) if trials else None
+    )
 
 
 def score_among(
@@ -86,8 +92,8 @@ def score_among(
 ) -> dict[str, Scored]:
     """Score trials with one take enrolled ("plain") and, if that may matter, with more speech.
 
-    A background seldom has repeats, so more takes are copies of the one. A model adapts further
-    to those than to real ones, which errs on the strict side.
+    More takes are tried as copies of the one, which a GMM adapts to further than to real ones.
+    A model that keeps its frames gains only from real ones, so any repeats are tried as well.
     """
     vary = vary and not all(model.allows_for_enrollment_size for model in engine.models)
     vary_free = vary and any(branch.speech == "all" for branch in engine.branches)
@@ -103,10 +109,16 @@ def score_among(
             for own in speech[at]
         )
 
-    def scored(condition: str) -> Scored:
+    def takes_of(model: int, scenario: str) -> list[int]:
+        if scenario == "repeats":
+            return [model, *plan.repeats[model]]
+        return [model] * (_N_MORE if scenario == "takes" else 1)
+
+    def scored(scenario: str) -> Scored:
+        condition = CONDITION_OF.get(scenario, scenario)
         with_free = condition == "free_speech" or engine.has_free_speech_branch
         people = {
-            model: [as_role(model, False)] * (_N_MORE if condition == "takes" else 1)
+            model: [as_role(at, False) for at in takes_of(model, scenario)]
             + [as_role(at, True) for at in (plan.free_speech[model] if with_free else ())]
             for model in np.unique(plan.model_of).tolist()
         }
@@ -123,9 +135,15 @@ def score_among(
         }
         return Scored(plan.kinds, raw, np.array([amount[own] for own in plan.model_of.tolist()]))
 
-    return {
-        name: scored(name) for name in ["plain", *["takes"] * vary, *["free_speech"] * vary_free]
+    # A few repeats would show too little, for a tail of all the trials.
+    has_repeats = np.mean([len(own) > 0 for own in plan.repeats.values()]) > 0.5
+    wanted = {
+        "plain": True,
+        "takes": vary,
+        "repeats": vary and has_repeats,
+        "free_speech": vary_free,
     }
+    return {name: scored(name) for name, is_wanted in wanted.items() if is_wanted}
 
 
 def cross_fitted_scores(

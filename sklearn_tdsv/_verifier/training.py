@@ -14,7 +14,7 @@ from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._base.validation import Labels
 from sklearn_tdsv._scores.engine import Engine
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
-from sklearn_tdsv._verifier.background_trials import Scored, cross_fitted_scores
+from sklearn_tdsv._verifier.background_trials import CONDITION_OF, Scored, cross_fitted_scores
 from sklearn_tdsv._verifier.calibration import (
     KEEPS_OUT,
     LEAST_SCORES,
@@ -68,16 +68,22 @@ def train_fusion(engine: Engine, scored: Scored | None) -> Engine:
 
 def background_tail(name: str, scenarios: dict[str, Scored]) -> Tail | None:
     """Fit the tail of the background's trials, and how each condition shifts it."""
-    tails = {condition: tail_of(name, own.raw, own.kinds) for condition, own in scenarios.items()}
+    tails = {scenario: tail_of(name, own.raw, own.kinds) for scenario, own in scenarios.items()}
     if (plain := tails.pop("plain", None)) is None:
         return None
-    # Where no trial shows what a new phrase costs, it costs a whole deviate.
-    shifts = {"novelty": np.full(3, plain.spread)} | {
-        condition: shift_between(plain, own, scenarios[condition].amounts.mean())
-        for condition, own in tails.items()
-        if own and scenarios[condition].amounts.any()
-    }
-    return plain._replace(shifts=shifts)
+    shifts: dict[str, np.ndarray] = {}
+    for scenario, own in tails.items():
+        if own and scenarios[scenario].amounts.any():
+            condition = CONDITION_OF.get(scenario, scenario)
+            shift = shift_between(plain, own, scenarios[scenario].amounts.mean())
+            shifts[condition] = np.maximum(shift, shifts.get(condition, 0))
+    # Where no trial shows what a new phrase or more takes cost, they cost a whole deviate.
+    deviate = np.full(3, plain.spread)
+    if "takes" in shifts and "repeats" not in scenarios:
+        one, copies = (scenarios[own].raw.evidence[name] for own in ("plain", "takes"))
+        if np.allclose(one, copies, rtol=0, atol=1e-3 * plain.spread, equal_nan=True):
+            shifts["takes"] = deviate
+    return plain._replace(shifts={"novelty": deviate} | shifts)
 
 
 def _for_new_speakers(tail: Tail, n_speakers: int, typical: Tail | None) -> Tail:
@@ -268,7 +274,8 @@ def calibrate_system(
             if "novelty" in shifts:
                 shifts["novelty"] = shifts["novelty"] * (1 - share_new)
             if with_more and (raised := tail_of(name, with_more, kinds)):
-                shifts["takes"] = shift_between(own, raised, np.log(_MORE_TAKES))
+                of_copies = shift_between(own, raised, np.log(_MORE_TAKES))
+                shifts["takes"] = np.maximum(of_copies, shifts.get("takes", 0))
             tails[name] = Tail(own.quantiles, shifts, origins)
     if "joint" in base and not found.get("joint"):
         tails["joint"] = _joint_after(tails["voice"], base)

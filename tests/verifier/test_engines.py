@@ -192,6 +192,21 @@ def test_a_users_subclass_works_everywhere(
         PassphraseVerifier.load(tmp_path / "voices.tdsv")
 
 
+@pytest.mark.parametrize("n_sessions", [1, 2])
+def test_more_takes_raise_the_bar_of_a_model_that_keeps_its_frames(own_model, takes_of, n_sessions):
+    """Copies of one take change nothing for it, while real takes lift every impostor."""
+    data = tdsv.datasets.make_passphrases(12, 2, n_sessions, random_state=1)
+    verifier = PassphraseVerifier(engine=make_pipeline(tdsv.CepstralFeatures(), own_model()))
+    verifier.fit(data.audio, data.speakers, data.phrases)
+    impostors = [takes_of(who)[3] for who in range(6, 12)]
+
+    def mean_score(n_takes):
+        people = [verifier.make_voiceprint(takes_of(who)[:n_takes]) for who in range(6)]
+        return verifier.score_trials(impostors * 6, np.repeat(people, 6).tolist()).mean()
+
+    assert mean_score(3) < mean_score(1) + 0.3
+
+
 def test_a_stock_class_that_is_not_safe_to_read_must_be_trusted(ubm, made, others, tmp_path):
     system = trial_system(ubm, RandomForestClassifier(5, random_state=0)).fit(*made[:2])
     verifier = PassphraseVerifier(engine=system).fit(others.audio, others.speakers, others.phrases)
