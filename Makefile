@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The tests need ONNX Runtime, which has no build for a newer Python than .python-version names.
+PYTHON ?= $(or $(shell command -v python$$(cat .python-version)),python3)
 BIN := .venv/bin
 
 CORPORA ?= results/corpora

@@ -27,8 +27,12 @@ from sklearn_tdsv.datasets._recipes import DIGITS as NAMES
 DIGITS = list("0123456789")
 rng = np.random.default_rng(0)
 
-Words = dict[str, dict[str, list[Path]]]  # By speaker and digit: three takes, then the attempts.
-Strings = dict[str, list[tuple[np.ndarray, list[str]]]]  # By speaker: recordings and their digits.
+type Words = dict[
+    str, dict[str, list[Path]]
+]  # By speaker and digit: three takes, then the attempts.
+type Strings = dict[
+    str, list[tuple[np.ndarray, list[str]]]
+]  # By speaker: recordings and their digits.
 
 
 def draw() -> list[str]:

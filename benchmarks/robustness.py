@@ -232,7 +232,7 @@ def second_utterances() -> None:
 
 def near_misses() -> None:
     def row(name: str, claims: list, attempts: list, is_right: np.ndarray) -> list[str]:
-        decisions = list(map(VERIFIER.verify, claims, attempts))
+        decisions = list(map(VERIFIER.verify, claims, attempts, strict=True))
         scores, words = np.array([(own.score, own.evidence["phrase"]) for own in decisions]).T
         figures = (
             accepted(scores[~is_right]),

@@ -40,7 +40,9 @@ from threadpoolctl import threadpool_limits
 import sklearn_tdsv as tdsv
 from sklearn_tdsv._gmm import em, hmm
 
-Row = tuple[str, str, str, float, float]  # Work, what is equal, peer, its seconds, our seconds.
+type Row = tuple[
+    str, str, str, float, float
+]  # Work, what is equal, peer, its seconds, our seconds.
 
 
 def has(module: str) -> bool:

@@ -73,7 +73,7 @@ WORDS_WEIGHTS = {
     "alone": 1,
 }
 
-Words = dict[str, dict[str, list[np.ndarray]]]  # The takes of each word by each speaker.
+type Words = dict[str, dict[str, list[np.ndarray]]]  # The takes of each word by each speaker.
 
 
 class Trials(NamedTuple):

@@ -1,7 +1,7 @@
 """Decode a recording to one channel of float32."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
@@ -18,8 +18,6 @@ MAX_RATE = 384_000
 MIN_SECONDS = 0.1
 _FULL_SCALE = {"u1": 2.0**7, "i1": 2.0**7, "i2": 2.0**15, "i4": 2.0**31}
 _OPPOSITE = -0.5  # A channel that correlates less with the loudest was wired the wrong way round.
-
-Result = TypeVar("Result")
 
 
 class Limits(NamedTuple):
@@ -178,7 +176,7 @@ def load_speech(recording: Recording, rate: int, **how: Any) -> np.ndarray:
     return samples
 
 
-def map_recordings(
+def map_recordings[Result](
     function: Callable[[Recording], Result], recordings: Sequence[Recording], n_jobs: int | None
 ) -> list[Result]:
     """Apply `function` to every recording; if some are bad, raise one error that names them all."""

@@ -107,7 +107,7 @@ class Upload:
     name: str
 
     @classmethod
-    def of(cls, file: Any, most_bytes: int | None = None) -> "Upload":
+    def of(cls, file: Any, most_bytes: int | None = None) -> Upload:
         """Read an open file, or the one inside an upload of Flask or Starlette, from its start."""
         names = (getattr(file, own, None) for own in ("filename", "name"))
         name = next((own for own in names if isinstance(own, str)), "")

@@ -83,7 +83,7 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     is_evidence = True
 
     @property
-    def innermost(self) -> "SpeakerModel":
+    def innermost(self) -> SpeakerModel:
         """The model that compares the speech, which another may wrap."""
         return self
 

@@ -6,14 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
-from typing import TypeVar
 
 import joblib
 
 from sklearn_tdsv._base.blas import join_running_call, single_threaded_blas
-
-Piece = TypeVar("Piece")
-Result = TypeVar("Result")
 
 _default_jobs: ContextVar[int | None] = ContextVar("n_jobs", default=None)
 
@@ -31,16 +27,16 @@ def default_jobs(n_jobs: int | None) -> Iterator[None]:
 def _in_dask_worker() -> bool:
     try:
         return sys.modules["distributed"].get_worker() is not None
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return False
 
 
-def _run_alone(function: Callable[[Piece], Result], piece: Piece) -> Result:
+def _run_alone[Piece, Result](function: Callable[[Piece], Result], piece: Piece) -> Result:
     with single_threaded_blas():
         return function(piece)
 
 
-def map_pieces(
+def map_pieces[Piece, Result](
     function: Callable[[Piece], Result],
     pieces: Sequence[Piece],
     n_jobs: int | None,
@@ -80,7 +76,7 @@ def map_pieces(
                 yield from pool.map(function, pieces)
 
 
-def map_items(
+def map_items[Piece, Result](
     function: Callable[[Piece], Result],
     items: Sequence[Piece],
     n_jobs: int | None,

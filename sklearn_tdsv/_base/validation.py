@@ -191,11 +191,11 @@ class Labels(NamedTuple):
     @classmethod
     def of(
         cls, n_recordings: int, speakers: Any = None, phrases: Any = None, sessions: Any = None
-    ) -> "Labels":
+    ) -> Labels:
         """Give codes to labels of any type."""
         given = zip((speakers, phrases, sessions), cls._fields, strict=True)
         return cls(*(label_codes(values, name, n_recordings) for values, name in given))
 
-    def take(self, rows: np.ndarray | slice) -> "Labels":
+    def take(self, rows: np.ndarray | slice) -> Labels:
         """Select some recordings."""
         return Labels(*(codes[rows] for codes in self))

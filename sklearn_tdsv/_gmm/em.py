@@ -49,7 +49,7 @@ class LocalFrames:
 
         return reduce(combine, map_pieces(on_chunk, self._chunks, self.n_jobs, local=True))
 
-    def every(self, stride: int, first: int) -> "LocalFrames":
+    def every(self, stride: int, first: int) -> LocalFrames:
         """View every `stride`-th row, from row `first` on."""
         starts = (first - self._offsets[:-1]) % stride
         views = [
@@ -96,7 +96,7 @@ class DaskFrames:
             parts = [merge(parts[start : start + 8]) for start in range(0, len(parts), 8)]
         return parts[0].compute()[0]
 
-    def every(self, stride: int, first: int) -> "DaskFrames":
+    def every(self, stride: int, first: int) -> DaskFrames:
         """Select every `stride`-th row, from row `first` on, on the workers."""
         return DaskFrames(self._array[first::stride])
 
@@ -105,7 +105,7 @@ class DaskFrames:
         return self._array[rows].compute()
 
 
-Frames = LocalFrames | DaskFrames
+type Frames = LocalFrames | DaskFrames
 
 
 class Step(NamedTuple):

@@ -28,9 +28,9 @@ class Statistics(NamedTuple):
     squares: np.ndarray
     log_likelihood: float
 
-    def plus(self, other: "Statistics") -> "Statistics":
+    def plus(self, other: Statistics) -> Statistics:
         """Return the statistics of both chunks together."""
-        return Statistics(*map(operator.add, self, other))
+        return Statistics(*map(operator.add, self, other, strict=True))
 
 
 class TopComponents(NamedTuple):
@@ -52,10 +52,10 @@ class Mixture:
         # Without the cached tables, so that equal mixtures have equal hashes.
         return Mixture, (self.weights, self.means, self.variances)
 
-    def equals(self, other: "Mixture") -> bool:
+    def equals(self, other: Mixture) -> bool:
         """Compare by value: workers and caches hold copies."""
         return self is other or all(
-            map(np.array_equal, self.__reduce__()[1], other.__reduce__()[1])
+            map(np.array_equal, self.__reduce__()[1], other.__reduce__()[1], strict=True)
         )
 
     def check(self, n_features: int) -> None:

@@ -21,7 +21,7 @@ from sklearn_tdsv._scores.conditions import EnrollmentCondition
 from sklearn_tdsv._scores.pipelines import parts_of, unfrozen
 
 # One recording, as an utterance from each front end of an engine; empty if it holds no speech.
-Speech = tuple[Utterance, ...]
+type Speech = tuple[Utterance, ...]
 
 
 class Chain(NamedTuple):
@@ -149,7 +149,7 @@ class Engine:
         return all(isinstance(unfrozen(own.analysis[0]), FrontEnd) for own in self.chains)
 
     @property
-    def first(self) -> "Engine":
+    def first(self) -> Engine:
         """The engine of the first speaker model alone."""
         return Engine(self.chains[:1], self.branches[:1])
 

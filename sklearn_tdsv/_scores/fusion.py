@@ -26,8 +26,13 @@ CLASSIFIERS = ("logistic", "mlp", "c45", "svm", "bayes_net", "cart", "rep")
 _LEAST_OF_EACH_CLASS = 5  # Distinct trials that a cluster needs for a classifier of its own.
 
 
-def _logistic() -> LogisticRegression:
-    return LogisticRegression(solver="newton-cholesky")
+class Logistic(LogisticRegression):
+    """A logistic regression that is saved as its weights, which any scikit-learn can read."""
+
+    stored_attributes = ("classes_", "coef_", "intercept_", "n_features_in_")
+
+    def __init__(self) -> None:
+        super().__init__(solver="newton-cholesky")
 
 
 def _named(name: str, n_scores: int, seed: int) -> Any:
@@ -39,7 +44,7 @@ def _named(name: str, n_scores: int, seed: int) -> Any:
         return SVC(kernel="linear")
     if name == "bayes_net":
         return DiscretizedNaiveBayes()
-    return _logistic() if name == "logistic" else PrunedTree(name, seed)
+    return Logistic() if name == "logistic" else PrunedTree(name, seed)
 
 
 class Expert:
@@ -66,7 +71,7 @@ class Expert:
         self.least_probability = 1 / (max(weights.sum(), len(y)) + 2)
         self.platt, self.shift = None, 0.0
         if not hasattr(classifier, "predict_proba"):
-            self.platt = _logistic().fit(classifier.decision_function(X)[:, None], y, weights)
+            self.platt = Logistic().fit(classifier.decision_function(X)[:, None], y, weights)
 
     def shifted(self, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> Self:
         """Return a copy whose log-odds move as far as these trials support (prior: one nat)."""
@@ -217,7 +222,7 @@ class ClusteredScoreFusion(ScoreClassifier):
         members = self._nearest(rows) == np.arange(len(self.centers_))[:, None]
         rarest = np.array([np.bincount(y[own], minlength=2).min() for own in members])
         self.is_fallback_ = (rarest < _LEAST_OF_EACH_CLASS * self.fallback) | ~members.any(axis=1)
-        overall = Expert(_logistic(), inputs, y, weights, seed) if self.is_fallback_.any() else None
+        overall = Expert(Logistic(), inputs, y, weights, seed) if self.is_fallback_.any() else None
         self.experts_ = [
             overall.shifted(inputs[own], y[own], weights[own])
             if overall and is_fallback

@@ -43,7 +43,7 @@ def mdl_cut_points(values: np.ndarray, y: np.ndarray, sample_weight: np.ndarray)
             k * _bits(whole) - k_left * _bits(left[best]) - k_right * _bits(right[best])
         )
         if _bits(whole) - after[best] > max(
-            0, (np.log2(max(whole.sum() - 1, 1)) + delta) / whole.sum()
+            0, (np.log2(max(int(whole.sum()) - 1, 1)) + delta) / whole.sum()
         ):
             cuts.append(levels[low + best : low + best + 2].mean())
             pending += [(low, low + best + 1), (low + best + 1, high)]
@@ -68,7 +68,7 @@ class DiscretizedNaiveBayes(ClassifierMixin, BaseEstimator):
         return self.bayes_.predict_proba(self._bins(X))
 
     def _bins(self, X: np.ndarray) -> np.ndarray:
-        return np.column_stack(list(map(np.searchsorted, self.cut_points_, X.T)))
+        return np.column_stack(list(map(np.searchsorted, self.cut_points_, X.T, strict=True)))
 
 
 class _Tree:

@@ -33,7 +33,7 @@ def train_codebook(vectors: np.ndarray, n_codes: int, rng: np.random.Generator) 
         )
         codes = unit_rows(members @ sample + 1e-3 * codes)
     sizes = np.bincount(nearest, minlength=n_codes)
-    return codes[sizes >= min(sizes.max(), _LEAST_FRAMES_PER_CODE // 2)]
+    return codes[sizes >= min(int(sizes.max()), _LEAST_FRAMES_PER_CODE // 2)]
 
 
 @kernel

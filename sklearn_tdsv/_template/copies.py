@@ -96,7 +96,7 @@ def find_copies(
         test = forward.voice.vectors[frames], forward.weights[frames]
         each = [
             overlap(*test, takes.voice.vectors[own], takes.weights[own])
-            for own in map(slice, takes.offsets[:-1], takes.offsets[1:])
+            for own in map(slice, takes.offsets[:-1], takes.offsets[1:], strict=True)
         ]
         # A whole take played again is the owner's phrase, whatever else it holds.
         if all(own.take_worst <= _ALIKE for own in each):

@@ -13,7 +13,7 @@ from sklearn_tdsv._base.validation import check_stored_array
 
 MAGIC = b"TDSVNets"
 # {"low", "high": each input's range in training, "hidden", "biases", "output", "offset"}.
-Network = dict[str, np.ndarray]
+type Network = dict[str, np.ndarray]
 
 
 @cache

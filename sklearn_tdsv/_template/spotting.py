@@ -37,7 +37,7 @@ class Frames(NamedTuple):
     weights: np.ndarray
     levels: np.ndarray
 
-    def take(self, rows: slice) -> "Frames":
+    def take(self, rows: slice) -> Frames:
         """Select a run of frames."""
         return Frames(*(own[rows] for own in self))
 

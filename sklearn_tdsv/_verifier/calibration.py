@@ -69,12 +69,12 @@ class Tail(NamedTuple):
         return np.maximum(_DEVIATES[1] + slope * (scores - middle), LOWEST_DEVIATE)
 
     @property
-    def plain(self) -> "Tail":
+    def plain(self) -> Tail:
         """The tail of a single word, with no allowance for any other condition."""
         rise = self.shifts.get("brevity", 0) * (1 - self.origins.get("brevity", 0))
         return Tail(self.quantiles + rise, {})
 
-    def at_least(self, quantiles: np.ndarray | None) -> "Tail":
+    def at_least(self, quantiles: np.ndarray | None) -> Tail:
         """Raise the tail to some quantiles, if there are any."""
         return (
             self
@@ -88,7 +88,7 @@ class Tail(NamedTuple):
         return float((self.quantiles[1] - self.quantiles[0]) / (_DEVIATES[1] - _DEVIATES[0]))
 
 
-Calibration = dict[str, Tail]
+type Calibration = dict[str, Tail]
 
 
 def _tail_rates(evidence: str) -> np.ndarray:

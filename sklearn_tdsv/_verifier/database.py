@@ -156,7 +156,7 @@ def connect(path: Path, mode: str) -> sqlite3.Connection:
     with _naming_the_file(path):
         return sqlite3.connect(
             f"{path.as_uri()}?mode={mode}",
-            _BUSY_SECONDS,
+            timeout=_BUSY_SECONDS,
             isolation_level=None,
             check_same_thread=False,
             uri=True,

@@ -47,7 +47,7 @@ def reading(what: Any, kind: str, error_type: type[ValueError]) -> Iterator[None
     """Report any failure of the block as damage, which surfaces as a dozen types."""
     try:
         yield
-    except (error_type, MemoryError):
+    except error_type, MemoryError:
         raise
     except NewerVersionError as error:
         raise error_type(f"{what} {error}") from None

@@ -151,7 +151,7 @@ def _fit_bounds(known: np.ndarray, new: np.ndarray) -> np.ndarray | None:
 
     similarities = np.concatenate([new, known])[:, None].astype(float)
     centre, spread = similarities.mean(), similarities.std() + 1e-9
-    curve = LogisticRegression(C=10).fit(
+    curve = LogisticRegression(alpha=0.1).fit(
         (similarities - centre) / spread, np.arange(len(similarities)) >= len(new)
     )
     if (slope := curve.coef_[0, 0] / spread) <= 0:

@@ -28,7 +28,7 @@ _HOPEFUL = 0.7  # In deviates. Slower models run only if the first one's evidenc
 _REFRESH = 250  # Frames between looks at who is enrolled.
 
 # Given names, or None for all, it returns those who are enrolled with a pass-phrase at this moment.
-Enrolled = Callable[[Collection[Any] | None], dict[Any, Voiceprint]]
+type Enrolled = Callable[[Collection[Any] | None], dict[Any, Voiceprint]]
 
 
 def _blocks_of(chunks: Iterable[Any], own_rate: int) -> Iterator[np.ndarray]:
@@ -57,7 +57,7 @@ def _blocks_of(chunks: Iterable[Any], own_rate: int) -> Iterator[np.ndarray]:
 
 
 def listen_to(
-    listener: "Listener",
+    listener: Listener,
     chunks: Iterable[Any],
     rates: tuple[int, int, int],
     working: Callable[[], Any],

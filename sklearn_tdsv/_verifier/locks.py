@@ -43,7 +43,7 @@ def last_change(path: Path) -> int | None:
 def _in_event_loop() -> bool:
     try:
         return sys.modules["asyncio"].get_running_loop() is not None
-    except (KeyError, RuntimeError):
+    except KeyError, RuntimeError:
         return False
 
 

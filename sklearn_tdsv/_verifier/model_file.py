@@ -23,7 +23,7 @@ _SQLITE_MAGIC = b"SQLite format 3\0"
 _NOT_THE_OWNER = "Only its owner can bring it to the current format, as with `tdsv upgrade`"
 _MOST_REMEMBERED = 3000  # People whose voiceprints, and so their models, stay in memory.
 
-_Contents = tuple[Header, dict[str, Voiceprint]]
+type _Contents = tuple[Header, dict[str, Voiceprint]]
 
 
 class Change(NamedTuple):
@@ -166,7 +166,7 @@ class PeopleInOldFile:
         self._path, self._seen = path, last_change(path)
         self._last: tuple[People, bytes | None] = people, stamp
 
-    def _now(self) -> "People":
+    def _now(self) -> People:
         people, stamp = self._last
         try:
             if stamp is not None and _outer_stamp(self._path.stat()) != stamp:
@@ -201,7 +201,7 @@ class PeopleInOldFile:
         return self._now().everybody()
 
 
-People = PeopleInMemory | PeopleInFile | PeopleInOldFile
+type People = PeopleInMemory | PeopleInFile | PeopleInOldFile
 
 
 class Opened(NamedTuple):

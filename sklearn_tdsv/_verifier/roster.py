@@ -54,7 +54,7 @@ class Roster:
         """From now on, save to this file only what has changed."""
         self._home, self._stamps[home.path] = home, stamp
 
-    def copy(self) -> "Roster":
+    def copy(self) -> Roster:
         """Return a roster whose changes are its own."""
         with self.lock:
             twin = Roster(self._stored)
@@ -70,7 +70,7 @@ class Roster:
         with self.lock, self._everybody() as people:
             return Roster, (PeopleInMemory(people),), {"_stamps": dict(self._stamps)}
 
-    def emptied(self) -> "Roster":
+    def emptied(self) -> Roster:
         """Return a roster with nobody, which still writes over no change that it has not seen."""
         twin = Roster()
         twin._stamps = dict(self._stamps)

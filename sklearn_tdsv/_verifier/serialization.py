@@ -47,6 +47,7 @@ _PUBLIC_CLASSES = [
 _OUR_CLASSES = dict.fromkeys(_PUBLIC_CLASSES, "sklearn_tdsv") | {
     "Mixture": "sklearn_tdsv._gmm.mixture",
     "Expert": "sklearn_tdsv._scores.fusion",
+    "Logistic": "sklearn_tdsv._scores.fusion",
     "DiscretizedNaiveBayes": "sklearn_tdsv._scores.weka",
     "PrunedTree": "sklearn_tdsv._scores.weka",
     "Pipeline": "sklearn.pipeline",

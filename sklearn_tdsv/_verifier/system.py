@@ -48,7 +48,7 @@ class Trials(NamedTuple):
             True if self.second_of is None else has_speech[self.second_of]
         )
 
-    def take(self, rows: np.ndarray) -> "Trials":
+    def take(self, rows: np.ndarray) -> Trials:
         """Select some trials."""
         second_of, chances = (None if own is None else own[rows] for own in self[3:])
         return Trials(self.speech, self.person_of[rows], self.test_of[rows], second_of, chances)
@@ -142,7 +142,7 @@ class System:
         vars(self).update(state, _people=WeakKeyDictionary(), _words=WeakKeyDictionary())
 
     @cached_property
-    def first(self) -> "System":
+    def first(self) -> System:
         """The first speaker model alone, if it is calibrated too: a quick way to rank cuts.
 
         Otherwise it is this system itself.
@@ -162,7 +162,7 @@ class System:
         least, greatest = self.engine.rates  # Only neural front ends hear several rates.
         return "large" if self.first is not self and greatest > least else "default"
 
-    def current(self) -> "System":
+    def current(self) -> System:
         """Return this system or, if a parameter of its engine was changed, one not calibrated."""
         for estimator, name, old in self._settings:
             new = getattr(estimator, name)
@@ -225,7 +225,7 @@ class System:
             if not voiceprint.words:
                 raise ValueError("This person enrolled no words for prompts; see `enroll_words`.")
             takes = words_of(self.check_background(voiceprint))
-            words = map(Word, takes.values(), self.people_of(list(takes.values())))
+            words = map(Word, takes.values(), self.people_of(list(takes.values())), strict=True)
             found = self._words[voiceprint] = dict(zip(takes, words, strict=True))
         return found
 

@@ -29,7 +29,7 @@ _HIGHEST_KEPT_RATE = 48_000
 # A stored recording: {"free_speech": bool, "utterances": [...], "audio": {...} or None}. It
 # may be marked "added" by `add_takes`, or "unchecked" if it comes from a file of format 1. A take
 # of a word for prompts has that "word", and a short take has its "speech_odds".
-Entry = dict[str, Any]
+type Entry = dict[str, Any]
 
 
 class Voiceprint:

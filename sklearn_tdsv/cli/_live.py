@@ -84,8 +84,8 @@ def listen(
         with _stream(source, verifier.sample_rate_, how) as (chunks, rate):
             for decision in verifier.listen(chunks, rate, names or None):
                 text = f"{decision.name}\t{decision.start:.2f}\t{decision.end:.2f}"
+                was_heard = True  # First, since whoever reads the line may stop us at once.
                 show(as_json, asdict(decision), text)
-                was_heard = True
     except KeyboardInterrupt:  # The usual way to stop.
         pass
     return 0 if was_heard else 1

@@ -86,7 +86,7 @@ def _parse_settings(
             value = ast.literal_eval(
                 text.capitalize() if text.lower() in ("true", "false", "none") else text
             )
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             value = text
         settings[name.strip().replace("-", "_")] = value
     return settings

@@ -46,7 +46,8 @@ def table_text(table: dict[str, dict[str, Any]]) -> str:
     rows = table_cells(table)
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     return "\n".join(
-        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows
+        "  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths, strict=True)])
+        for row in rows
     )
 
 

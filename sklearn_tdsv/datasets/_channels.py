@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import signal
 
-Effect = Callable[[np.ndarray], np.ndarray]
+type Effect = Callable[[np.ndarray], np.ndarray]
 
 
 def trimmed(samples: np.ndarray, rate: int) -> np.ndarray:

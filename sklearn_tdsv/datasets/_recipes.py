@@ -24,7 +24,7 @@ _FSDD_SPEAKERS = ("george", "jackson", "lucas", "nicolas", "theo", "yweweler")
 _N_TAKES = 3
 
 # The file in which a speaker says a word for the n-th time.
-Finder = Callable[[str, str, int], Path]
+type Finder = Callable[[str, str, int], Path]
 
 
 def _arabic(root: Path) -> Finder:

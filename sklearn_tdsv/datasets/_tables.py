@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-StrPath = str | os.PathLike
+type StrPath = str | os.PathLike
 _HEADER_WITHIN = 20  # Rows; titles and notes may stand above the header.
 _READ_COLUMNS = {
     "model",

@@ -10,7 +10,7 @@ from sklearn_tdsv.datasets._protocol import UNSPECIFIED
 from sklearn_tdsv.metrics._bootstrap import LEAST_SPEAKERS, confidence_interval, paired_test
 from sklearn_tdsv.metrics._measures import summary
 
-ErrorTable = dict[str, dict[str, Any]]
+type ErrorTable = dict[str, dict[str, Any]]
 
 
 def _contests(kinds: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:

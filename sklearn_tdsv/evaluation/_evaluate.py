@@ -139,7 +139,7 @@ def _hear(
     if is_verifier:
         heard = hear(engine, recordings)
     else:
-        heard = list(map(Heard, recordings, engine.adapt(engine.analyse(recordings))))
+        heard = list(map(Heard, recordings, engine.adapt(engine.analyse(recordings)), strict=True))
     # A silent attempt is simply rejected.
     reasons = {
         at: NO_SPEECH_HEARD

@@ -12,7 +12,7 @@ from sklearn.utils import check_consistent_length, check_random_state, check_sca
 
 from sklearn_tdsv.metrics._measures import eer
 
-Metric = Callable[[np.ndarray, np.ndarray], float]
+type Metric = Callable[[np.ndarray, np.ndarray], float]
 
 # Fewer give so few different samples that an interval would look far surer than it is.
 LEAST_SPEAKERS = 3

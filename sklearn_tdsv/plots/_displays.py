@@ -111,7 +111,8 @@ class TrialDetDisplay(_Display):
             )
             self.curves_[kind] = curve = DetCurveDisplay(fpr=false_accept, fnr=miss)
             label = label.replace("$", r"\$")  # Or Matplotlib would read it as mathematics.
-            colour = curve.plot(ax=ax, name=f"{label} (EER {rate:.2%})", **style).line_.get_color()
+            curve.plot(ax=ax, name=f"{label} (EER {rate:.2%})", curve_kwargs=style)
+            colour = curve.line_.get_color()
             ax.plot(*ndtri([max(rate, 5e-4)] * 2), "o", color=colour, clip_on=False)
         ticks = np.array([0.001, 0.005, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6])
         limits = ndtri([5e-4, 0.7])
