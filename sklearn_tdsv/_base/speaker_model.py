@@ -418,9 +418,7 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
         data = self.check_input(X, reset=False)
         check_front_end(data, getattr(self, "front_end_", None))
         if claims is None:
-            labels = self.classes_.tolist()
-            pairs = np.divmod(np.arange(len(data) * len(labels)), len(labels))
-            return self._score(data, labels, *pairs).reshape(len(data), len(labels), -1)
+            return self._score_all(data, self.classes_.tolist())
         claims = np.asarray(claims)
         utterance_of = np.arange(len(data)) if utterances is None else np.asarray(utterances)
         if claims.ndim != 1 or claims.shape != utterance_of.shape or not claims.size:
@@ -573,6 +571,10 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     def _adopt_front_end(self, data: Any) -> None:
         # Having this attribute, even as None, marks a model whose background is settled.
         self.front_end_ = check_front_end(data, getattr(self, "front_end_", None))
+
+    def _score_all(self, data: Any, labels: list[Any]) -> np.ndarray:
+        pairs = np.divmod(np.arange(len(data) * len(labels)), len(labels))
+        return self._score(data, labels, *pairs).reshape(len(data), len(labels), -1)
 
     def _score(
         self, data: Any, labels: list[Any], utterance_of: np.ndarray, label_of: np.ndarray

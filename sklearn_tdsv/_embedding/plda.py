@@ -12,10 +12,16 @@ import scipy.linalg
 from sklearn_tdsv._base.batches import group_positions, unit_rows
 from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.parameters import COUNT, FRACTION
-from sklearn_tdsv._base.speaker_model import SpeakerModel
-from sklearn_tdsv._base.utterance import Utterance, fingerprint
+from sklearn_tdsv._base.utterance import fingerprint
 from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES, label_codes
-from sklearn_tdsv._embedding.cosine import embeddings_of, paired_products
+from sklearn_tdsv._embedding.embedding_model import (
+    EmbeddingModel,
+    Embeddings,
+    all_products,
+    embeddings_of,
+    is_spoken,
+    sums_of,
+)
 
 _LEAST_VARIANCE = 1e-6  # Of the noise in any direction, as a share of the mean total variance.
 
@@ -45,7 +51,7 @@ def fit_covariances(
     return between, within
 
 
-class PLDAScorer(SpeakerModel):
+class PLDAScorer(EmbeddingModel):
     """Score embeddings by the log-likelihood ratio of probabilistic LDA.
 
     It takes any table with an embedding in each row, such as your own x-vectors, or follows
@@ -105,16 +111,16 @@ class PLDAScorer(SpeakerModel):
         self.shrinkage = shrinkage
         self.n_iter = n_iter
 
-    def learn_background(self, data: list[Utterance], speakers: np.ndarray | None) -> None:
+    def learn_background(self, data: Embeddings, speakers: np.ndarray | None) -> None:
         """Estimate the two covariances."""
         codes = label_codes(speakers, "speakers", len(data))
-        used = np.flatnonzero((codes >= 0) & [len(own) > 0 for own in data])
+        used = np.flatnonzero((codes >= 0) & is_spoken(data))
         groups = group_positions(codes[used])[1]
         if not 1 < len(groups) < len(used):
             raise ValueError(
                 "PLDA needs the labels of two or more speakers, some with more than one sample."
             )
-        rows = embeddings_of([data[at] for at in used])
+        rows = embeddings_of(data)[used]
         self.mean_ = rows.mean(axis=0)
         self.centre_ = (rows := self._normalized(rows)).mean(axis=0)
         with single_threaded_blas():
@@ -129,35 +135,35 @@ class PLDAScorer(SpeakerModel):
         """Derive the map to independent dimensions, and a fingerprint."""
         ratios, forth = scipy.linalg.eigh(self.between_, self.within_)
         self.ratios_ = np.maximum(ratios[::-1][: self.n_components], 0)
-        self.projection_ = np.ascontiguousarray(forth[:, ::-1][:, : self.n_components])
+        self.projection_ = np.ascontiguousarray(forth.T[::-1][: self.n_components])
         self.fingerprint_ = fingerprint(self.mean_, self.between_, self.within_)
 
-    def make_models(self, data: list[Utterance], positions: dict[Any, np.ndarray]) -> np.ndarray:
-        """Return each model's log-likelihood ratio as the factors of ``[1, x, x**2]``."""
-        is_spoken, points = np.array([len(own) > 0 for own in data]), self._projected(data)
-        groups = [own[is_spoken[own]] for own in positions.values()]
-        sums = np.array([points[own].sum(axis=0) for own in groups])
-        variances = self.ratios_ / (1 + np.outer(list(map(len, groups)), self.ratios_))
-        mean, own, anyone = variances * sums, 1 + variances, 1 + self.ratios_
-        constant = np.sum(np.log(anyone / own) - mean**2 / own, axis=1) / 2
-        return np.column_stack([constant, mean / own, (1 / anyone - 1 / own) / 2])
+    def make_models(self, data: Embeddings, positions: dict[Any, np.ndarray]) -> np.ndarray:
+        """Return each model's number of takes, then its score as the factors of ``[1, x]``."""
+        sums, counts = sums_of(self._projected(data), is_spoken(data), list(positions.values()))
+        distinct, kind_of = np.unique(counts, return_inverse=True)
+        variances = self._variances(distinct)
+        models = np.empty((len(sums), 2 + sums.shape[1]))
+        means = np.multiply(sums, variances[kind_of], out=sums)
+        slopes = np.divide(means, (1 + variances)[kind_of], out=models[:, 2:])
+        spreads = np.log((1 + self.ratios_) / (1 + variances)).sum(axis=1)
+        models[:, 0], models[:, 1] = counts, (spreads[kind_of] - np.vecdot(means, slopes)) / 2
+        return models
 
-    def score_claims(
-        self,
-        data: list[Utterance],
-        labels: list[Any],
-        utterance_of: np.ndarray,
-        label_of: np.ndarray,
-    ) -> np.ndarray:
-        """Compute the log-likelihood ratios."""
-        models, points = np.array([self.models_[own] for own in labels]), self._projected(data)
-        tests = np.column_stack([np.ones(len(points)), points, points**2])
-        return paired_products(models, tests, label_of, utterance_of)[:, None]
+    def factors(self, data: Embeddings, models: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Add the quadratic term. It is the same for all models with as many takes."""
+        counts, points = np.unique(models[:, 0]), self._projected(data)
+        curvatures = (1 / (1 + self.ratios_) - 1 / (1 + self._variances(counts))) / 2
+        quadratic = all_products(points**2, curvatures)
+        tests = np.column_stack([np.ones(len(points)), points, quadratic])
+        return tests, np.column_stack([models[:, 1:], models[:, :1] == counts])
+
+    def _variances(self, n_takes: np.ndarray) -> np.ndarray:
+        """Return those of a speaker's point, given so many takes."""
+        return self.ratios_ / (1 + np.outer(n_takes, self.ratios_))
 
     def _normalized(self, rows: np.ndarray) -> np.ndarray:
         return unit_rows(rows - self.mean_) if self.normalize_length else rows - self.mean_
 
-    def _projected(self, utterances: list[Utterance]) -> np.ndarray:
-        rows = self._normalized(embeddings_of(utterances)) - self.centre_
-        with single_threaded_blas():  # A row at a time, so that no score depends on its batch.
-            return (rows[:, None] @ self.projection_)[:, 0]
+    def _projected(self, data: Embeddings) -> np.ndarray:
+        return all_products(self._normalized(embeddings_of(data)) - self.centre_, self.projection_)
