@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,8 +46,10 @@ def test_enrolling_verifying_and_listening(environment, takes_of, tmp_path):
     def tdsv(*arguments):
         command = [sys.executable, "-m", "sklearn_tdsv", *arguments]
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+        # A test run in a shell's background ignores Ctrl-C, and its children would inherit that.
+        heed_interrupts = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
         with subprocess.Popen(
-            command, env=environment, cwd=tmp_path, text=True, **pipes
+            command, env=environment, cwd=tmp_path, text=True, preexec_fn=heed_interrupts, **pipes
         ) as process:
             try:
                 yield process
