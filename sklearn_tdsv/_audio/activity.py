@@ -15,12 +15,12 @@ from sklearn_tdsv._audio.spectra import Framing
 _CLICK_SECONDS = 0.08  # A burst shorter than this is a click, unless it is near speech.
 _NEAR_SECONDS = 0.16
 _ROOM_SECONDS = 0.3  # Noise is measured this close to the speech, so that padding cannot move it.
-_LEAST_PAUSE_SECONDS = 0.2  # To measure noise in.
+_LEAST_PAUSE_SECONDS = 0.2  # A shorter pause is too short to measure the noise in.
 _LOUD_DB = 6
 _FAINT_DB = 26  # A lone burst this far below the speech is a breath or the room.
 _DIGITAL_SILENCE_DB = 70  # Frames further down are padding, and say nothing of the noise.
 _ALWAYS_SPEECH_DB = 12
-_BEEP_CHANGE = 0.07  # Of the power spectrum, in 20 ms.
+_BEEP_CHANGE = 0.07  # A beep's power spectrum changes by less than this share in 20 ms.
 _STEADY_DB = 4  # Noise, hum and tones rise less than this above their own floor.
 
 

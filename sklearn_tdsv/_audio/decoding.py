@@ -17,7 +17,8 @@ LOWEST_RATE = 4000
 MAX_RATE = 384_000
 MIN_SECONDS = 0.1
 _FULL_SCALE = {"u1": 2.0**7, "i1": 2.0**7, "i2": 2.0**15, "i4": 2.0**31}
-_OPPOSITE = -0.5  # A channel that correlates less with the loudest was wired the wrong way round.
+# A channel whose correlation with the loudest one is below this was wired the wrong way round.
+_OPPOSITE = -0.5
 
 
 class Limits(NamedTuple):

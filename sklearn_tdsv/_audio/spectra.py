@@ -9,7 +9,7 @@ from python_speech_features import get_filterbanks
 
 from sklearn_tdsv._audio.kernels import cut_frames, squared_magnitudes
 
-_BLOCK = 512  # Frames transformed at a time; the spectra of a long file are never held whole.
+_BLOCK = 512  # Frames transformed at a time, so that a long file's spectra are never held whole.
 
 
 @dataclass(frozen=True)

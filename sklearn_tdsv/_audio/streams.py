@@ -28,8 +28,10 @@ _OLD_FORMATS = re.compile(
     rb"|MATLAB| paf|fap |\xf0\x7e|ALawSoundFile|Extended Instrument",
     re.DOTALL,
 )
-_PACKET_BYTES = 1 << 15  # Of a WAV file. Probing reads 32 packets.
-_MOST_AT_ONCE = 2 << 20  # Bytes of an attempt's header or one packet; FFmpeg holds many times that.
+_PACKET_BYTES = 1 << 15  # The size in which a WAV file is read. FFmpeg probes 32 such packets.
+# FFmpeg needs many times the memory of what it reads, so an attempt's header and each of its
+# packets may have at most this many bytes.
+_MOST_AT_ONCE = 2 << 20
 _LEAST_GAP, _LONGEST_GAP = 0.1, 600  # Seconds missing from the timestamps, which become silence.
 _STATES_ITS_LENGTH = {"au", "caf", "flac", "matroska", "mov", "nistsphere", "w64", "wav"}
 _SEEK_FROM, _RUN_UP = 10, 1  # Seconds. A lossy decoder needs some audio before what is wanted.

@@ -25,12 +25,11 @@ def _libraries() -> list[Any]:
 
 def _set_threads(counts: list[int]) -> None:
     for library, count in zip(_libraries(), counts, strict=True):
-        # From 3.8 threadpoolctl heeds one thread only, so that threads cannot fight over the
-        # limit. Ours take turns, and any of them may be the last.
-        give_up_control = getattr(library, "clear_controlling_thread", lambda force: None)
-        give_up_control(force=True)
+        # threadpoolctl lets only one thread set the limit, so that threads cannot fight over it.
+        # Ours take turns, and any of them may be the last, so none keeps that control.
+        library.clear_controlling_thread(force=True)
         library.set_num_threads(count)
-        give_up_control(force=True)
+        library.clear_controlling_thread(force=True)
 
 
 class _ThreadState(threading.local):

@@ -40,6 +40,9 @@ class SpeakerModel(ClassifierMixin, TransformerMixin, BaseEstimator):
     `keep_for_enrollment`                        make voiceprints smaller
     ============================================ ===============================================
 
+    A verifier also uses `score_free_speech`, `repeats_phrase` and `shares_sound` if a model has
+    them. `TemplateScorer` describes these.
+
     Attributes
     ----------
     classes_ : ndarray of shape (n_models,)

@@ -97,6 +97,14 @@ def is_free_speech(item: Any) -> bool:
     return bool(getattr(item, "free_speech", False))
 
 
+def takes_among(speech: Sequence[Utterance], label: Any = None) -> list[Utterance]:
+    """Leave the free speech out of a model's speech, and refuse a model that has nothing else."""
+    if takes := [own for own in speech if not own.free_speech]:
+        return takes
+    model = "A model" if label is None else f"Model {label!r}"
+    raise ValueError(f"{model} has only free speech; it needs a pass-phrase take.")
+
+
 def check_front_end(batch: Any, expected: Provenance | None) -> Provenance | None:
     """Refuse utterances of another front end than `expected` or each other's; return that one."""
     for position, item in enumerate(batch if isinstance(batch, list) else [batch]):

@@ -82,8 +82,7 @@ class DaskFrames:
         if np.isnan(array.shape).any():
             array = array.compute_chunk_sizes()
         self._array = array.rechunk({1: -1})
-        # Optimised, the graph of a persisted one-block array yields its key in Dask 2025.1.
-        self._blocks = list(self._array.to_delayed(optimize_graph=False).ravel())
+        self._blocks = list(self._array.to_delayed().ravel())
         self.shape = array.shape
 
     def reduce(self, function: Callable[[np.ndarray], Any], combine: Callable[..., Any]) -> Any:

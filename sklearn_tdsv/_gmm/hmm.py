@@ -9,7 +9,8 @@ import numpy as np
 from sklearn_tdsv._gmm.mixture import Mixture, adapt_weights
 from sklearn_tdsv._gmm.viterbi_kernels import best_path
 
-MOVED_MEANS = 32  # Of a state. Its few frames hardly touch the other Gaussians.
+# A state has few frames, which hardly touch most Gaussians. So it adapts only this many means.
+MOVED_MEANS = 32
 
 
 class PassphraseHMM(NamedTuple):

@@ -19,7 +19,7 @@ from sklearn_tdsv._gmm.mixture import Mixture
 from sklearn_tdsv._gmm.ubm import UBMTransformer
 from sklearn_tdsv._gmm.ubm_utterances import UBMUtterances
 
-_AT_ONCE = 128  # Utterances, each with a matrix of the i-vector's size squared.
+_AT_ONCE = 128  # Utterances in a batch. Each needs a square matrix, so this bounds memory.
 
 
 def _statistics(ubm: Mixture, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,7 +53,7 @@ def em_step(loadings: np.ndarray, counts: np.ndarray, sums: np.ndarray) -> np.nd
         products += sums[rows].T @ means
         weighted += counts[rows].T @ moments.reshape(len(means), -1)
         total += moments.sum(axis=0)
-    # The ridge is for a component that no frame chose.
+    # A component that no frame chose would make its matrix singular, so a small ridge is added.
     matrices = weighted.reshape(-1, size, size) + 1e-8 * np.eye(size)
     solved = np.linalg.solve(matrices, products.reshape(loadings.shape).transpose(0, 2, 1))
     # Minimum divergence: the i-vectors' covariance moves into the loadings, which speeds EM up.

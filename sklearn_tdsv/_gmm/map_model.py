@@ -28,7 +28,7 @@ from sklearn_tdsv._gmm.bank import (
 from sklearn_tdsv._gmm.ubm import DEFAULT_N_TOP, UBMTransformer
 from sklearn_tdsv._gmm.ubm_utterances import UBMUtterances
 
-_MODELS_AT_ONCE = 256  # Trained models wait in this number at most before they enter the bank.
+_MODELS_AT_ONCE = 256  # Models are trained and stored in batches of this size, to bound memory.
 _WORK_PER_TASK = 3e6  # In Gaussians evaluated: about 10 ms.
 
 

@@ -15,7 +15,7 @@ from sklearn_tdsv._base.layers import layer_of
 from sklearn_tdsv._base.packed import PackedUtterances
 from sklearn_tdsv._base.parameters import COUNT, FRACTION, WHOLE
 from sklearn_tdsv._base.speaker_model import SpeakerModel
-from sklearn_tdsv._base.utterance import Utterance, check_front_end
+from sklearn_tdsv._base.utterance import Utterance, check_front_end, takes_among
 from sklearn_tdsv._gmm import hmm
 from sklearn_tdsv._gmm.bank import NO_STATE_MEANS, Recipe, frame_cuts
 from sklearn_tdsv._gmm.lanes import padded
@@ -23,7 +23,8 @@ from sklearn_tdsv._gmm.map_model import MAPSpeakerModel
 from sklearn_tdsv._gmm.mixture import Mixture
 from sklearn_tdsv._gmm.ubm import DEFAULT_N_TOP, find_top
 
-_MOST_SEGMENTATIONS = 30  # Segments settle long before; this only ends a cycle.
+# The segments usually settle in a few rounds. The limit stops two that keep replacing each other.
+_MOST_SEGMENTATIONS = 30
 
 
 def _train_states(
@@ -37,9 +38,7 @@ def _train_states(
     adapt_means: bool,
     **settings: Any,
 ) -> tuple[np.ndarray, ...]:
-    takes = [utterance for utterance in speech if not utterance.free_speech]
-    if not takes:
-        raise ValueError(f"Model {label!r} has only free speech; it needs a pass-phrase take.")
+    takes = takes_among(speech, label)
     cuts = [frame_cuts(take, constrained) for take in takes]
     n_points = sorted({len(own) - 2 for own in cuts})
     if len(n_points) > 1:

@@ -299,7 +299,8 @@ class UBMTransformer(SequenceTransformer):
     ) -> Mixture:
         n_components = min(self.n_components, frames.shape[0])
         shape = (n_components, frames.shape[1])
-        # Means halfway to random frames: an outlier then cannot keep a component to itself.
+        # A mean that started on an outlier would keep it alone. So each starts only halfway from
+        # the centre to a random frame.
         start = {
             "weights_init": np.full(n_components, 1 / n_components),
             "means_init": (frames.take(em.sample_rows(frames, n_components, rng)) + mean) / 2,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_tdsv._base.speaker_model import SpeakerModel
-from sklearn_tdsv._base.utterance import Utterance
+from sklearn_tdsv._base.utterance import Utterance, takes_among
 from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES
 
 
@@ -42,10 +42,7 @@ class EnrollmentCondition(SpeakerModel):
 
     def make_model(self, utterances: list[Utterance]) -> float:
         """Average the fact over the takes."""
-        takes = [own for own in utterances if not own.free_speech]
-        if not takes:
-            raise ValueError("A model has only free speech; it needs a pass-phrase take.")
-        mean = np.mean(list(map(self._value, takes)))
+        mean = np.mean(list(map(self._value, takes_among(utterances))))
         return float(np.clip(mean, *self.bounds) if self.bounds else mean)
 
     def score_claims(

@@ -3,10 +3,11 @@
 Working on spectra keeps a copy aligned with its original frame by frame, and needs no FFT.
 """
 
-import numpy as np
-import scipy.fft
+from functools import cache
 
-from sklearn_tdsv._audio.spectra import Framing
+import numpy as np
+
+from sklearn_tdsv._audio.spectra import Framing, dct_matrix
 
 _ENVELOPE_SECONDS = 0.0032  # Quefrencies below this are the vocal tract; those above, the pitch.
 
@@ -19,13 +20,21 @@ def _stretch(table: np.ndarray, log_factor: float) -> np.ndarray:
     return table[:, below] * (1 - share) + table[:, below + 1] * share
 
 
+@cache
+def _envelope_basis(framing: Framing) -> tuple[np.ndarray, np.ndarray]:
+    """Return the maps from a log spectrum to its low quefrencies, and on to its envelope."""
+    n_bins = len(framing.frequencies)
+    lifter = np.clip((_ENVELOPE_SECONDS - np.arange(n_bins) / framing.rate) / 0.001, 0, 1)
+    forth = dct_matrix(n_bins, np.count_nonzero(lifter))
+    return forth, (forth * lifter[lifter > 0]).T.astype(np.float32)
+
+
 def change_voice(power: np.ndarray, framing: Framing, pitch: float, tract: float) -> np.ndarray:
     """Stretch the harmonics by e**pitch and the envelope by e**tract."""
-    logs = np.log(power + 1e-10 * power.mean())
-    quefrencies = np.arange(power.shape[1], dtype=np.float32) / framing.rate
-    lifter = np.clip((_ENVELOPE_SECONDS - quefrencies) / 0.001, 0, 1)
-    envelope = scipy.fft.idct(scipy.fft.dct(logs) * lifter)
-    return np.exp(_stretch(envelope, tract) + _stretch(logs - envelope, pitch))
+    logs, (forth, back) = np.log(power + 1e-10 * power.mean()), _envelope_basis(framing)
+    # All of the spectrum moves with the pitch, and then its envelope is exchanged.
+    exchange = _stretch(back, tract) - _stretch(back, pitch)
+    return np.exp(_stretch(logs, pitch) + logs @ forth @ exchange)
 
 
 def _random_response(framing: Framing, spread: float, rng: np.random.Generator) -> np.ndarray:

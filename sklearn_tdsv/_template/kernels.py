@@ -26,24 +26,23 @@ def advance(
     penalty: float,
     steps: np.ndarray,
     totals: np.ndarray,
-    is_subsequence: bool,
+    late_start: float,
     ends: np.ndarray,
 ) -> None:
     """Extend the best warping paths by some rows.
 
     A path sums weighted similarities, with every frame of both sequences counted once. No frame
     counts below `floor`, and a step that holds one sequence still costs `penalty`. ``totals[1:]``
-    holds the sums of the row before, and ``totals[0]`` that of a path yet to start; a subsequence
-    may start at any row. `steps` receives how each cell is best reached, and `ends` each row's
-    sum at the last column.
+    holds the sums of the row before, and ``totals[0]`` that of a path yet to start. A path may also
+    start at any row, with the sum `late_start`: 0 for a subsequence, or else `UNREACHABLE`. `steps`
+    receives how each cell is best reached, and `ends` each row's sum at the last column.
     """
     n_columns = len(column_weights)
     lowest, cost, above = float32(floor), float32(penalty), totals[1:]
     from_above, across = np.empty(n_columns, np.float32), np.empty(n_columns, np.float32)
     for i in range(len(row_weights)):
         row, came, own = similarity[i], steps[i], row_weights[i]
-        if is_subsequence:
-            totals[0] = 0
+        totals[0] = totals[0] if totals[0] > late_start else late_start
         for j in range(n_columns):
             value = row[j] if row[j] > lowest else lowest
             both = totals[j] + (own + column_weights[j]) * value
@@ -72,7 +71,9 @@ def warp(
     """Return the weighted mean similarity on the best path from corner to corner; see `advance`."""
     totals = np.full(len(column_weights) + 1, UNREACHABLE, np.float32)
     ends, totals[0] = np.empty(len(row_weights), np.float32), 0
-    advance(similarity, row_weights, column_weights, floor, penalty, steps, totals, False, ends)
+    advance(
+        similarity, row_weights, column_weights, floor, penalty, steps, totals, UNREACHABLE, ends
+    )
     return ends[-1] / (row_weights.sum() + column_weights.sum())
 
 
@@ -135,7 +136,6 @@ def coverage(
     return weighted_mean(nearest, weights)
 
 
-@kernel
 def agreement(
     vectors: np.ndarray, common: np.ndarray, weights: np.ndarray, offsets: np.ndarray
 ) -> float:

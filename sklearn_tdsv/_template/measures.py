@@ -39,7 +39,7 @@ CONDITIONS = (
 )
 _N_CONDITIONS = len(CONDITIONS)
 _FAINT, _LOUD = 0.62, 0.87  # Frame weights: 11 dB and 4 dB below the loudest speech.
-_SHARPNESS = 12  # Of the soft maximum and minimum.
+_SHARPNESS = 12.0  # Of the soft maximum and minimum.
 _SOUND, _STRETCH, _WORD = 5.0, 8.0, 12.0  # Summed weights: 100 to 240 ms of loud speech.
 
 

@@ -100,7 +100,7 @@ def _follow(
             _PENALTY,
             came.reshape(table.shape),
             own,
-            True,
+            0.0,
             ends[k],
         )
         scale = 0.5 / weights.sum()

@@ -13,7 +13,7 @@ from sklearn_tdsv._base.errors import UtteranceError
 from sklearn_tdsv._base.parameters import FRACTION, N_JOBS, NON_NEGATIVE
 from sklearn_tdsv._base.speaker_model import SpeakerModel
 from sklearn_tdsv._base.threads import map_items, map_pieces
-from sklearn_tdsv._base.utterance import Utterance, check_front_end
+from sklearn_tdsv._base.utterance import Utterance, check_front_end, takes_among
 from sklearn_tdsv._base.validation import check_stored_array
 from sklearn_tdsv._template import evidence, matching
 from sklearn_tdsv._template.copies import find_copies
@@ -272,13 +272,10 @@ class TemplateScorer(SpeakerModel):
     ) -> list[Template]:
         """Join the takes of each label."""
         for label, own in positions.items():
-            takes = [at for at in own if not data[at].free_speech]
-            if not takes:
-                raise ValueError(
-                    f"Model {label!r} has only free speech; it needs a pass-phrase take."
-                )
-            for at in takes:
-                _check_length(data, at)
+            takes_among([data[at] for at in own], label)
+            for at in own:
+                if not data[at].free_speech:
+                    _check_length(data, at)
         speech = [[data[at] for at in own] for own in positions.values()]
         return map_items(matching.make_template, speech, self.n_jobs, 64)
 

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn_tdsv._base.batches import unit_rows
 from sklearn_tdsv._base.errors import UtteranceError
 from sklearn_tdsv._base.speaker_model import SpeakerModel
-from sklearn_tdsv._base.utterance import Utterance, fingerprint, thinned
+from sklearn_tdsv._base.utterance import Utterance, fingerprint, takes_among, thinned
 from sklearn_tdsv._base.validation import INPUT_ATTRIBUTES, check_stored_array
 from sklearn_tdsv._template.matching import MAX_FRAMES, NO_MATCH
 from sklearn_tdsv._template.measures import worst_on_path
@@ -95,9 +95,7 @@ class WarpScorer(SpeakerModel):
 
     def make_model(self, utterances: list[Utterance]) -> tuple[list[_Frames], float]:
         """Keep the takes, and what their agreement takes off a score."""
-        takes = [self._standardized(own) for own in utterances if not own.free_speech]
-        if not takes:
-            raise ValueError("A model has only free speech; it needs a pass-phrase take.")
+        takes = list(map(self._standardized, takes_among(utterances)))
         pairs = [_compare(*own)[1] for own in combinations(takes[:_MOST_COMPARED], 2)]
         agreement = np.clip(np.mean(pairs or _USUAL_AGREEMENT), *_AGREEMENT_BOUNDS)
         return takes, _AGREEMENT_SHARE * float(agreement - _USUAL_AGREEMENT)

@@ -46,7 +46,15 @@ def gain_of_another_word(
         for (table, weights), own in zip(takes, sums, strict=True):
             steps, ends = np.empty(table.shape, np.uint8), np.empty(len(table), np.float32)
             advance(
-                table, weights, attempt.weights, FLOOR - _USUAL, PENALTY, steps, own, False, ends
+                table,
+                weights,
+                attempt.weights,
+                FLOOR - _USUAL,
+                PENALTY,
+                steps,
+                own,
+                UNREACHABLE,
+                ends,
             )
         return sums.max(axis=0)
 

@@ -13,7 +13,7 @@ from sklearn_tdsv._scores.engine import Speech
 from sklearn_tdsv._template.copies import overlap
 from sklearn_tdsv._template.matching import warping_path
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
-from sklearn_tdsv._verifier.claims import evidence_for, make_claims
+from sklearn_tdsv._verifier.claims import make_claims
 from sklearn_tdsv._verifier.errors import EnrollmentError, VoiceprintError
 from sklearn_tdsv._verifier.hearing import (
     NO_SPEECH_HEARD,
@@ -24,6 +24,7 @@ from sklearn_tdsv._verifier.hearing import (
     hear,
     is_too_long,
 )
+from sklearn_tdsv._verifier.judging import evidence_for
 from sklearn_tdsv._verifier.names import canonical_word
 from sklearn_tdsv._verifier.system import System, brevity
 from sklearn_tdsv._verifier.take_checks import examine, find_problems, is_same_recording, too_noisy

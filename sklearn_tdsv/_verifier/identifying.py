@@ -9,8 +9,9 @@ import numpy as np
 from sklearn_tdsv._base.batches import join_rows
 from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._template.summaries import n_lengths, summarise_attempt, summarise_takes
-from sklearn_tdsv._verifier.claims import evidence_for, make_claims
+from sklearn_tdsv._verifier.claims import make_claims
 from sklearn_tdsv._verifier.hearing import Heard
+from sklearn_tdsv._verifier.judging import evidence_for
 from sklearn_tdsv._verifier.locating import scanner_of
 from sklearn_tdsv._verifier.policy import Decision, decide, pick_one, threshold_for
 from sklearn_tdsv._verifier.roster import Roster
@@ -22,7 +23,7 @@ _SHORTLIST, _MOST_SHORTLISTS = 20, 20
 _AT_ONCE, _PLACES_AT_ONCE = 512, 64  # People and places, which bounds memory.
 # People tried to estimate how many share the phrase, and how near the threshold a score must be,
 # in deviates, for the next and larger number to be tried.
-_SAMPLES = ((16, 0.55), (64, 0.3), (512, 0.0))
+_SAMPLES = ((16, 0.55), (64, 0.3), (512, 0.06), (4096, 0.0))
 
 
 class Index(NamedTuple):

@@ -11,8 +11,9 @@ from sklearn_tdsv._audio.decoding import checked_block, mixed_down, resampled
 from sklearn_tdsv._base.batches import join_rows
 from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._template.spotting import LEAST_SCORE, Scanner, Search, widened
-from sklearn_tdsv._verifier.claims import evidence_for, make_claims
+from sklearn_tdsv._verifier.claims import make_claims
 from sklearn_tdsv._verifier.hearing import hear
+from sklearn_tdsv._verifier.judging import evidence_for
 from sklearn_tdsv._verifier.locating import cut_out
 from sklearn_tdsv._verifier.policy import Decision, Evidence, decide, pick_one
 from sklearn_tdsv._verifier.system import System

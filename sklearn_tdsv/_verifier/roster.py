@@ -11,14 +11,8 @@ from sklearn_tdsv._base.container import checksum_of
 from sklearn_tdsv._verifier.database import seal_of
 from sklearn_tdsv._verifier.errors import ConflictError
 from sklearn_tdsv._verifier.header import Header
-from sklearn_tdsv._verifier.model_file import (
-    Change,
-    People,
-    PeopleInFile,
-    PeopleInMemory,
-    write_changes,
-    write_whole,
-)
+from sklearn_tdsv._verifier.model_file import Change, write_changes, write_whole
+from sklearn_tdsv._verifier.opening import People, PeopleInFile, PeopleInMemory
 from sklearn_tdsv._verifier.system import System
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
 

@@ -106,6 +106,7 @@ class System:
 
     `base_calibration` is the one from `fit`, which each `calibrate` starts from again.
     `false_rejects` maps a false accept rate to the false reject rate that was measured at it.
+    `whole` is the system of which this one is the `first`.
     """
 
     engine: Engine
@@ -115,6 +116,7 @@ class System:
     calibration: Calibration | None = None
     false_rejects: dict[float, float] = field(default_factory=dict)
     changed_parameter: str = ""
+    whole: System | None = field(default=None, repr=False)
     _settings: list[tuple[Any, str, Any]] = field(init=False, repr=False)
     _people: WeakKeyDictionary = field(init=False, repr=False)
     _words: WeakKeyDictionary = field(init=False, repr=False)
@@ -152,9 +154,7 @@ class System:
         engine = self.engine.first
         tails = {name: Tail(own, {}) for name, own in engine.known_tails.items()}
         tails["voice"] = self.calibration["first"]
-        first = System(engine, self.background, self.known_phrases, tails, tails)
-        vars(first).update(people=self.people)  # It reads only the first of each person's models.
-        return first
+        return System(engine, self.background, self.known_phrases, tails, tails, whole=self)
 
     @property
     def size(self) -> str:
@@ -194,6 +194,8 @@ class System:
 
     def people(self, voiceprints: Sequence[Voiceprint]) -> list[Person]:
         """Return the models of the pass-phrases, and build those that are missing."""
+        if self.whole is not None:  # This one reads only the first of each person's models.
+            return self.whole.people(voiceprints)
         found: dict[Voiceprint, Any] = {own: self._people.get(own) for own in voiceprints}
         if missing := [own for own, person in found.items() if person is None]:
             if not all(own.n_takes for own in missing):

@@ -103,6 +103,19 @@ def examine(heard: Sequence[Heard]) -> list[Sound]:
     return map_items(_listen, heard, None)
 
 
+def speech_odds_at(
+    heard: Sequence[Heard], positions: np.ndarray, is_doubted: np.ndarray
+) -> np.ndarray:
+    """Return the log-odds of speech at the doubted positions, and infinity at the others."""
+    odds = np.full(len(positions), np.inf)
+    if is_doubted.any():
+        doubted, place = np.unique(positions[is_doubted], return_inverse=True)
+        odds[is_doubted] = np.array(
+            [own.speech_odds for own in examine([heard[at] for at in doubted])]
+        )[place]
+    return odds
+
+
 def find_problems(heard: Heard, sound: Sound, least_snr: float = _LEAST_SNR) -> dict[str, str]:
     """Return the code of each problem, with the end of a sentence about it."""
     if not heard.speech:

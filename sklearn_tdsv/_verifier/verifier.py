@@ -18,9 +18,10 @@ from sklearn_tdsv._scores.pipelines import unfrozen
 from sklearn_tdsv._scores.trials import KINDS
 from sklearn_tdsv._systems import make_engine, with_settings
 from sklearn_tdsv._template.codebook_normalizer import CodebookNormalizer
-from sklearn_tdsv._verifier.claims import evidence_for, read_claims
+from sklearn_tdsv._verifier.claims import read_claims
 from sklearn_tdsv._verifier.facade.deciding import Deciding
 from sklearn_tdsv._verifier.facade.storing import Storing
+from sklearn_tdsv._verifier.judging import evidence_for
 from sklearn_tdsv._verifier.roster import Roster
 from sklearn_tdsv._verifier.training import calibrate_system, fit_system
 

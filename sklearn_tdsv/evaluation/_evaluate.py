@@ -20,9 +20,10 @@ from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._scores.trials import as_object_array
 from sklearn_tdsv._systems import default_features, make_engine, with_settings
 from sklearn_tdsv._verifier.background_trials import cross_fitted_scores
-from sklearn_tdsv._verifier.claims import evidence_for, make_claims
+from sklearn_tdsv._verifier.claims import make_claims
 from sklearn_tdsv._verifier.enrollment import build_voiceprint
 from sklearn_tdsv._verifier.hearing import NO_SPEECH_HEARD, TOO_LONG, Heard, hear, is_too_long
+from sklearn_tdsv._verifier.judging import evidence_for
 from sklearn_tdsv._verifier.system import System, Trials
 from sklearn_tdsv._verifier.training import train_fusion
 from sklearn_tdsv._verifier.verifier import PassphraseVerifier
@@ -306,6 +307,10 @@ def evaluate(
     settings: dict[str, Any] = {"system": system if isinstance(system, str) else "custom"}
     if verifier is not None and system != "default":
         raise ValueError(f"verifier has no use with system={system!r}.")
+    if (features or n_components) and (
+        system == "default" or isinstance(system, PassphraseVerifier)
+    ):
+        logger.warning("features and n_components are for the papers' systems, and are ignored.")
     if sync_points is None:
         sync_points = default_sync_points(protocol, system)
     if isinstance(system, PassphraseVerifier):

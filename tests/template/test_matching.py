@@ -128,7 +128,7 @@ def test_a_subsequence_path_is_the_best_whole_path_from_any_row(seed, n_rows, n_
     totals = np.full(n_columns + 1, kernels.UNREACHABLE, "f4")
     for part in (slice(cut), slice(cut, None)):  # In two calls, as a stream arrives.
         kernels.advance(
-            table[part], rows[part], columns, -0.5, 0.1, steps[part], totals, True, ends[part]
+            table[part], rows[part], columns, -0.5, 0.1, steps[part], totals, 0.0, ends[part]
         )
 
     def summed(part):

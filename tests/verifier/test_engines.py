@@ -141,7 +141,7 @@ def test_a_normalised_default_model_still_checks_for_speech(others, takes_of, mo
     verifier = PassphraseVerifier(engine=engine).fit(others.audio, others.speakers, others.phrases)
     assert verifier.enroll("a", takes_of(0)[:3]).verify("a", takes_of(0)[3])
     monkeypatch.setattr(
-        "sklearn_tdsv._verifier.claims._doubt_of_speech", lambda *_: np.full(1, np.inf)
+        "sklearn_tdsv._verifier.judging._doubt_of_speech", lambda *_: np.full(1, np.inf)
     )
     assert verifier.verify("a", takes_of(0)[3]).reason == "no speech"
 

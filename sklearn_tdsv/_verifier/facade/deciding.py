@@ -10,10 +10,11 @@ from sklearn.utils import check_scalar
 
 from sklearn_tdsv._audio.decoding import MAX_RATE, check_rates
 from sklearn_tdsv._base.validation import is_absent
-from sklearn_tdsv._verifier.claims import evidence_for, read_claims
+from sklearn_tdsv._verifier.claims import read_claims
 from sklearn_tdsv._verifier.facade.state import VerifierState
 from sklearn_tdsv._verifier.hearing import hear_attempts
 from sklearn_tdsv._verifier.identifying import identify
+from sklearn_tdsv._verifier.judging import evidence_for
 from sklearn_tdsv._verifier.listening import Enrolled, Listener, listen_to
 from sklearn_tdsv._verifier.locating import span_of
 from sklearn_tdsv._verifier.names import canonical_name

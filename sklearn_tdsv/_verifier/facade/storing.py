@@ -14,7 +14,8 @@ from sklearn_tdsv._verifier.errors import ModelFileError, VoiceprintError, readi
 from sklearn_tdsv._verifier.facade.enrolling import Enrolling
 from sklearn_tdsv._verifier.header import Header, read_header, write_header
 from sklearn_tdsv._verifier.locks import taking_turns
-from sklearn_tdsv._verifier.model_file import convert_file, open_file
+from sklearn_tdsv._verifier.model_file import convert_file
+from sklearn_tdsv._verifier.opening import open_file
 from sklearn_tdsv._verifier.roster import Home, Roster
 from sklearn_tdsv._verifier.voiceprint import Voiceprint
 
