@@ -1,9 +1,12 @@
 """What the benchmarks share."""
 
+import math
 import os
 import platform
+import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 
@@ -27,6 +30,31 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
     for row in rows:
         print("| " + " | ".join(row) + " |", flush=True)
+
+
+def race(
+    *contenders: Callable[[], object], seconds: float = 3, warm: bool = True
+) -> tuple[list[float], list]:
+    """Run the contenders in turn; return each one's best time, and its result."""
+    results = [contender() if warm else None for contender in contenders]
+    best, deadline = [math.inf] * len(contenders), time.perf_counter() + seconds
+    while best[0] == math.inf or time.perf_counter() < deadline:
+        for n, contender in enumerate(contenders):
+            turn_ends = time.perf_counter() + 0.05
+            while (start := time.perf_counter()) < turn_ends:
+                results[n] = contender()
+                best[n] = min(best[n], time.perf_counter() - start)
+    return best, results
+
+
+def process(*arguments: object) -> Callable[[], str]:
+    command = [sys.executable, *map(str, arguments)]
+    return lambda: subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.3g} {unit}"
 
 
 def machine() -> str:

@@ -8,8 +8,8 @@ Hand-written LLVM is worth keeping only where it is 1.5 times as fast.
 from collections.abc import Iterator
 
 import numpy as np
-from common import machine, print_table
-from speed import duration, race, speech, ubms
+from common import duration, machine, print_table, race
+from speed import speech, ubms
 from threadpoolctl import threadpool_limits
 
 from sklearn_tdsv._base.elementary import log

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
-from itertools import cycle, islice, permutations
+from itertools import cycle, islice, permutations, product
 from pathlib import Path
 from unittest import mock
 
@@ -32,6 +32,8 @@ from degradation import MUSIC, N_TRAINING_TRACKS
 
 RATE = 8000
 FOLDERS = ("phone", "commands", "fsdd/three", "sentences", "pins/english", "pins/arabic")
+CONDITIONS = ("clean", "babble", "car", "room")
+SHARED_SOUNDS = list(product(("music", "ticking", "talk", "prompt"), (10, 15)))  # With dB below.
 VERIFIER = tdsv.PassphraseVerifier.pretrained()
 rng = np.random.default_rng(0)
 
@@ -104,50 +106,55 @@ def eer(right: np.ndarray, wrong: np.ndarray) -> float:
     )
 
 
-def noise() -> None:
-    names, excess = ("clean", "babble", "car", "room"), defaultdict(list)
+def in_conditions(folder: str) -> np.ndarray:
+    """Return, for each condition, the impostors accepted, owners rejected, and least rejections."""
+    people, found = enrolled(folder), []
+    for name in CONDITIONS:
+        targets, impostors = scores_of(folder, people, condition(name), "target", "impostor_known")
+        least = 100 * np.mean(targets <= np.quantile(impostors, 0.99))
+        found.append((accepted(impostors), 100 - accepted(targets), least))
+    return np.array(found)
 
-    def row(folder: str) -> Iterator[str]:
-        people = enrolled(folder)
-        yield f"`{folder}`"
-        for name in names:
-            targets, impostors = scores_of(
-                folder, people, condition(name), "target", "impostor_known"
-            )
-            rejected, least = (
-                100 - accepted(targets),
-                100 * np.mean(targets <= np.quantile(impostors, 0.99)),
-            )
-            excess[folder.split("/")[0]].append(rejected - least)
-            yield f"{accepted(impostors):.1f} / {rejected:.0f} / {least:.0f}"
 
-    print_table(["Protocol", *map(str.capitalize, names)], (list(row(own)) for own in FOLDERS))
+def print_conditions(found: dict[str, np.ndarray]) -> None:
+    rows = (
+        [f"`{name}`", *("{:.1f} / {:.0f} / {:.0f}".format(*cell) for cell in own)]
+        for name, own in found.items()
+    )
+    print_table(["Protocol", *map(str.capitalize, CONDITIONS)], rows)
+    excess = defaultdict(list)
+    for folder, own in found.items():
+        excess[folder.split("/")[0]].append(np.mean(own[:, 1] - own[:, 2]))
     print(f"\nMean excess of rejections: {np.mean(list(map(np.mean, excess.values()))):.1f} points")
+
+
+def noise() -> None:
+    print_conditions({folder: in_conditions(folder) for folder in FOLDERS})
+
+
+def shared_sound(name: str, snr: float) -> Callable[[str], list[float]]:
+    """Draw a sound; the result measures impostors, owners and the sound alone on a protocol."""
+    lead = stretch("talk" if name == "prompt" else name, 2 if name == "prompt" else 8)
+
+    def effect(samples: np.ndarray) -> np.ndarray:
+        if name != "prompt":
+            return mix(np.pad(samples, 2400), lead, RATE, snr)
+        return np.r_[
+            lead * np.sqrt(level(samples, RATE) / level(lead, RATE) / 10 ** (snr / 10)), samples
+        ]
+
+    def measure(folder: str) -> list[float]:
+        people = list((named := enrolled(folder, effect)).values())
+        alone = VERIFIER.score_trials([(lead[: 2 * RATE], RATE)] * len(people), people)
+        found = scores_of(folder, named, effect, "impostor_known", "target")
+        return list(map(accepted, [*found, alone]))
+
+    return measure
 
 
 def shared_sounds() -> None:
     def row(name: str, snr: float) -> list[str]:
-        lead = stretch("talk" if name == "prompt" else name, 2 if name == "prompt" else 8)
-
-        def effect(samples: np.ndarray) -> np.ndarray:
-            if name != "prompt":
-                return mix(np.pad(samples, 2400), lead, RATE, snr)
-            return np.r_[
-                lead * np.sqrt(level(samples, RATE) / level(lead, RATE) / 10 ** (snr / 10)), samples
-            ]
-
-        found = []
-        for folder in FOLDERS:
-            people = list((named := enrolled(folder, effect)).values())
-            alone = VERIFIER.score_trials([(lead[: 2 * RATE], RATE)] * len(people), people)
-            found.append(
-                list(
-                    map(
-                        accepted,
-                        [*scores_of(folder, named, effect, "impostor_known", "target"), alone],
-                    )
-                )
-            )
+        found = list(map(shared_sound(name, snr), FOLDERS))
         most, mean = np.max(found, axis=0), np.mean(found, axis=0)
         return [
             name.capitalize(),
@@ -166,7 +173,7 @@ def shared_sounds() -> None:
     ]
     print_table(
         header,
-        (row(name, snr) for name in ("music", "ticking", "talk", "prompt") for snr in (10, 15)),
+        (row(name, snr) for name, snr in SHARED_SOUNDS),
     )
 
 

@@ -14,8 +14,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import corpus, machine, print_table
-from speed import duration, race, speech, ubms
+from common import corpus, duration, machine, print_table, race
+from speed import speech, ubms
 
 import sklearn_tdsv as tdsv
 

@@ -10,7 +10,6 @@ import argparse
 import copy
 import os
 import re
-import subprocess
 import sys
 import tempfile
 import time
@@ -27,7 +26,7 @@ import numpy as np
 import python_speech_features
 import sherpa_onnx
 import soundfile
-from common import corpus, machine, print_table
+from common import corpus, duration, machine, print_table, process, race
 from hmmlearn import _hmmc
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
@@ -40,30 +39,14 @@ from threadpoolctl import threadpool_limits
 import sklearn_tdsv as tdsv
 from sklearn_tdsv._gmm import em, hmm
 
-type Row = tuple[
-    str, str, str, float, float
-]  # Work, what is equal, peer, its seconds, our seconds.
+# Work, what is equal, peer, its seconds, our seconds.
+type Row = tuple[str, str, str, float, float]
 
 
 def has(module: str) -> bool:
     if not find_spec(module):
         print(f"Skipped: {module} is not installed.", file=sys.stderr)
     return bool(find_spec(module))
-
-
-def race(
-    *contenders: Callable[[], object], seconds: float = 3, warm: bool = True
-) -> tuple[list[float], list]:
-    """Run the contenders in turn; return each one's best time, and its result."""
-    results = [contender() if warm else None for contender in contenders]
-    best, deadline = [np.inf] * len(contenders), time.perf_counter() + seconds
-    while best[0] == np.inf or time.perf_counter() < deadline:
-        for n, contender in enumerate(contenders):
-            turn_ends = time.perf_counter() + 0.05
-            while (start := time.perf_counter()) < turn_ends:
-                results[n] = contender()
-                best[n] = min(best[n], time.perf_counter() - start)
-    return best, results
 
 
 @cache
@@ -312,11 +295,6 @@ def metrics() -> Iterator[Row]:
     yield "EER and minDCF, a million scores", "Work", "`roc_curve`", *times
 
 
-def process(*arguments: object) -> Callable[[], str]:
-    command = [sys.executable, *map(str, arguments)]
-    return lambda: subprocess.run(command, check=True, capture_output=True, text=True).stdout
-
-
 def protocol() -> Iterator[Row]:
     command = ("-m", "sklearn_tdsv", "evaluate", corpus("phrases/a"))
     papers, default = (
@@ -417,11 +395,6 @@ def command() -> Iterator[Row]:
         ours = process("-m", "sklearn_tdsv", "verify", model, "a", attempt)
         times, _ = race(process("-c", "import sklearn.mixture, numba"), ours, seconds=8)
     yield "`tdsv verify`, whole process", "Nothing", "importing `sklearn.mixture, numba`", *times
-
-
-def duration(seconds: float) -> str:
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
-    return f"{seconds * scale:.3g} {unit}"
 
 
 def rows(benchmarks: list[Callable[[], Iterator[Row]]]) -> Iterator[list[str]]:

@@ -63,8 +63,10 @@ def _other_sound(sounds: Sounds, rng: np.random.Generator) -> np.ndarray:
     return other_session(samples, RATE, rng)
 
 
-def _speech(corpora: Path, sounds: Sounds, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    words = sorted((corpora / "speech-commands").rglob("*_nohash_*.wav"))
+def _speech(
+    corpora: Path, with_commands: bool, sounds: Sounds, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    words = sorted((corpora / "speech-commands").rglob("*_nohash_*.wav")) if with_commands else []
     sentences = sorted((corpora / "common-voice").rglob("*.mp3"))
     # The package's synthetic voices stand in for speech in its examples, and in users' tests.
     synthetic = datasets.make_passphrases(60, 8, 1, n_free=1, random_state=1000).audio
@@ -76,12 +78,17 @@ def _speech(corpora: Path, sounds: Sounds, rng: np.random.Generator) -> Iterator
         )
 
 
-def speech_examples(corpora: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def speech_examples(
+    corpora: Path, with_commands: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return frames, whether each is speech, and its weight. Each recording weighs the same."""
     rng, sounds = np.random.default_rng(0), load_sounds(corpora, RATE)
     others = (_other_sound(sounds, rng) for _ in range(_N_OTHER_SOUNDS))
     rows = []
-    for is_speech, recordings in ((True, _speech(corpora, sounds, rng)), (False, others)):
+    for is_speech, recordings in (
+        (True, _speech(corpora, with_commands, sounds, rng)),
+        (False, others),
+    ):
         for samples in recordings:
             energies = ANALYSER.energies((samples - samples.mean()).astype("f4"))
             found = ANALYSER.find_speech(energies)

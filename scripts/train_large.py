@@ -2,12 +2,13 @@
 
     python scripts/train_large.py [--variants FOLDER] [--cache FOLDER]
 
-It reads what train_networks.py reads, and needs the `neural` and `textgrid` extras. --variants also
-writes the verifiers that benchmarks/large.py compares: each corpus left out, with and without
-clusters.
+It reads what train_networks.py reads, and needs the `neural` and `textgrid` extras. Given the
+folder that leave_out.py filled, it also writes there the verifiers that benchmarks/large.py
+compares: each corpus left out, with and without clusters.
 """
 
 import argparse
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -21,8 +22,9 @@ from degradation import load_sounds, random_place
 from joblib import Memory, Parallel, delayed
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
-from train_networks import CORPORA, background_of, draw_scene, load_words
+from train_networks import CORPORA, background_of, corpus_of, draw_scene, load_words
 from train_pretrained import TARGET, publish
+from variants import load_variant
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv._base.batches import join_rows
@@ -32,13 +34,8 @@ from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._verifier.calibration import Tail, fit_quantiles, shift_between
 from sklearn_tdsv._verifier.system import System, enrollment_conditions, name_background
 
-# The speech, its number of scenes, and the corpus that it counts as. `phone` has no target trials.
-PLAN = [
-    *[("speech-commands", 75, "commands")] * 2,
-    ("arabic", 45, "arabic"),
-    ("phrases/a", 25, "arabic"),
-    ("phone", 130, "phone"),
-]
+# The speech and its number of scenes. `phone` has no target trials.
+PLAN = [*[("speech-commands", 75)] * 2, ("arabic", 45), ("phrases/a", 25), ("phone", 130)]
 COLUMNS = ("template", "embedding", "words", "bandwidth", "length")
 TARGET_WEIGHT = 0.1  # Of all the targets of a corpus together, to its impostors.
 LENGTH_BOUNDS = (12, 50)  # In weighted frames: one short word, and a few words.
@@ -67,18 +64,21 @@ def large_engine(learned: list, networks: tuple, words: object, fusion: object) 
     return Pipeline([("scores", union), ("fusion", fusion)])
 
 
-def fit_parts() -> tuple[tuple, tdsv.WarpScorer]:
-    """Load both networks, and standardise Whisper's frames on four backgrounds."""
+def fit_parts(left_out: str) -> tuple[tuple, tdsv.WarpScorer]:
+    """Load both networks, and standardise Whisper's frames on some backgrounds."""
     embeddings = tdsv.SpeakerEmbeddings(padding=0.15).fit()
     whisper = tdsv.WhisperFeatures(remove_position=True).fit()
     steps = {"commands": 6, "phrases/a": 10, "phone": 20, "an4": 6}
+    steps = {name: step for name, step in steps.items() if corpus_of(name) != left_out}
     audio = [own for name, step in steps.items() for own in background_of(name, 0).audio[::step]]
     return (embeddings, whisper), tdsv.WarpScorer().fit_background(whisper.transform(audio))
 
 
-def ready_engine(networks: tuple, words: tdsv.WarpScorer, fusion: object) -> Engine:
-    """Return the engine with the default verifier's background."""
-    learned = list(map(FrozenEstimator, tdsv.PassphraseVerifier.pretrained().front_end_))
+def ready_engine(
+    front_end: Pipeline, networks: tuple, words: tdsv.WarpScorer, fusion: object
+) -> Engine:
+    """Return the engine with a default verifier's front end."""
+    learned = list(map(FrozenEstimator, front_end))
     engine = parse_engine(large_engine(learned, networks, words, fusion))
     return engine.fit_background(engine.analyse(background_of("an4", 0).audio[:1]), Labels.of(1))
 
@@ -93,13 +93,13 @@ def other_mood(samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.n
     return call(sound, "Get resynthesis (overlap-add)").values[0]
 
 
-def scenes(networks: tuple, words: tdsv.WarpScorer, name: str, n_scenes: int, seed: int) -> tuple:
+def scenes(
+    folder: Path | None, left_out: str, parts: tuple, name: str, n_scenes: int, seed: int
+) -> tuple:
     """Score scenes that are plain, in another mood or noisy, half of them in the telephone band."""
-    engine, rng = (
-        ready_engine(networks, words, tdsv.ClusteredScoreFusion()),
-        np.random.default_rng(seed),
-    )
-    rate = 8000 if name == "phone" else 16_000
+    front_end = load_variant(folder, "default", left_out).front_end_
+    engine = ready_engine(front_end, *parts, tdsv.ClusteredScoreFusion())
+    rate, rng = 8000 if name == "phone" else 16_000, np.random.default_rng(seed)
     spoken, sounds = load_words(name, rate), load_sounds(CORPORA, rate)
 
     def score(takes: list, attempts: list, trials: list) -> Trials:
@@ -160,17 +160,17 @@ def voice_tail(corpora: dict[str, Trials], fusion: tdsv.ClusteredScoreFusion) ->
 
 
 def fit_large(
-    networks: tuple, words: tdsv.WarpScorer, corpora: dict[str, Trials], n_clusters: int = 4
+    default: tdsv.PassphraseVerifier, parts: tuple, corpora: dict[str, Trials], n_clusters: int = 4
 ) -> tdsv.PassphraseVerifier:
     """Make the verifier from the trials of some corpora."""
-    everything = join_rows(list(corpora.values()))
+    (networks, words), everything = parts, join_rows(list(corpora.values()))
     near_misses = fit_quantiles("phrase", everything.columns[everything.kinds == "other words", 2])
     words = words.with_models({}).set_params(near_misses=tuple(near_misses.tolist()))
     fusion = fit_fusion(corpora, n_clusters)
-    engine = ready_engine(networks, words, FrozenEstimator(fusion))
+    engine = ready_engine(default.front_end_, networks, words, FrozenEstimator(fusion))
     tails = {
         "voice": voice_tail(corpora, fusion),
-        "first": tdsv.PassphraseVerifier.pretrained().system_.calibration["voice"],
+        "first": default.system_.calibration["voice"],
         "phrase": Tail(engine.known_tails["phrase"], {}),
     }
     # What `fit` starts from: it learns the first front end anew, and keeps the rest.
@@ -183,26 +183,32 @@ def fit_large(
     return verifier
 
 
+def trials_without(
+    folder: Path | None, left_out: str, memory: Memory
+) -> tuple[tuple, dict[str, Trials]]:
+    """Return the neural parts, and the trials of each corpus, with one corpus left out of all."""
+    parts, score = memory.cache(fit_parts)(left_out), memory.cache(scenes, ignore=["parts"])
+    plan = [(*own, seed) for seed, own in enumerate(PLAN) if corpus_of(own[0]) != left_out]
+    found = Parallel(-1)(delayed(score)(folder, left_out, parts, *own) for own in plan)
+    corpora = defaultdict(list)
+    for (name, *_), trials in zip(plan, found, strict=True):
+        corpora[corpus_of(name)].append(Trials(*trials))
+    return parts, {name: join_rows(own) for name, own in corpora.items()}
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--variants", type=Path, help="the folder to write them in")
+    parser.add_argument("--variants", type=Path, help="the folder that leave_out.py filled")
     parser.add_argument("--cache", type=Path, help="keeps the scored trials for another run")
     options = parser.parse_args()
-    cached = Memory(options.cache, verbose=0).cache
-    parts = cached(fit_parts)()
-    score = cached(scenes, ignore=["networks", "words"])
-    found = Parallel(-1)(delayed(score)(*parts, *own[:2], seed) for seed, own in enumerate(PLAN))
-    corpora = {
-        name: join_rows(
-            [Trials(*trials) for trials, own in zip(found, PLAN, strict=True) if own[2] == name]
+    folder, memory = options.variants, Memory(options.cache, verbose=0)
+    for left_out in ["", *(["phone", "commands", "arabic"] if folder else [])]:
+        found = trials_without(folder, left_out, memory)
+        default = load_variant(folder, "default", left_out)
+        target = (
+            folder / f"large-without-{left_out}.tdsv" if left_out else TARGET.with_stem("large")
         )
-        for *_, name in PLAN
-    }
-    if options.variants:
-        options.variants.mkdir(parents=True, exist_ok=True)
-        for left_out in ("nothing", *corpora):
-            kept = {name: own for name, own in corpora.items() if name != left_out}
-            for n_clusters in (1, 4):
-                path = options.variants / f"without-{left_out}-{n_clusters}.tdsv"
-                publish(fit_large(*parts, kept, n_clusters), path)
-    publish(fit_large(*parts, corpora), TARGET.with_stem("large"))
+        publish(fit_large(default, *found), target)
+        if folder:
+            target = folder / f"unclustered-without-{left_out or 'nothing'}.tdsv"
+            publish(fit_large(default, *found, n_clusters=1), target)

@@ -1,6 +1,6 @@
 """Train the small networks in sklearn_tdsv/_template/networks.bin.
 
-    python scripts/train_networks.py [--leave-out CORPUS] [--only NETWORK ...]
+    python scripts/train_networks.py [--only NETWORK ...]
 
 TDSV_CORPORA names the folder that `tdsv fetch all` fills. Of its protocols only the backgrounds of
 `commands`, `phrases/a` and `phone` are read. The music is Debian's asterisk-moh-opsound-wav, or
@@ -11,7 +11,7 @@ import argparse
 import os
 import warnings
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +55,9 @@ PLAN = [
     ("synthetic", "pretrained", 30),
     ("synthetic", "synthetic", 30),
 ]
+# The lists that come from one corpus under another name.
+CORPUS_OF = {"speech-commands": "commands", "phrases/a": "arabic", "phrases/b": "arabic"}
+JOINED = ("speech-commands", "phone", "arabic")  # Single words, which scenes join into phrases.
 N_ENROLLED = 8  # In a scene; as many again only attempt.
 # A shared sound is taken off the score more than once: an impostor must not gain by it.
 SHARED_SOUND_FACTOR = 1.5
@@ -85,6 +88,11 @@ class Trials(NamedTuple):
     is_shared: np.ndarray
 
 
+def corpus_of(name: str) -> str:
+    """Name the corpus that some speech comes from."""
+    return CORPUS_OF.get(name, name)
+
+
 def background_of(name: str, seed: int) -> Bunch:
     """List a protocol's background, or make synthetic voices."""
     if name == "synthetic":
@@ -111,9 +119,7 @@ def load_words(name: str, rate: int) -> Words:
 
 
 def front_end_of(background: str) -> Pipeline:
-    """Return the pretrained front end, or fit one on a protocol's background."""
-    if background == "pretrained":
-        return PassphraseVerifier.pretrained().front_end_
+    """Fit a front end on a protocol's background."""
     listed = background_of(background, seed=1002)
     engine = make_engine(sample_rate=16_000 if background == "phrases/a" else 8000)
     return engine[:-1].fit(listed.audio, listed.speakers, learnedfeatures__phrases=listed.phrases)
@@ -217,10 +223,10 @@ def draw_effects(
     )
 
 
-def scenes(name: str, background: str, n_scenes: int, seed: int) -> Trials:
+def scenes(pretrained: Pipeline, name: str, background: str, n_scenes: int, seed: int) -> Trials:
     """Measure each scene's trials clean, and three times degraded."""
-    front_end, rng = front_end_of(background), np.random.default_rng(seed)
-    rate = front_end[0].sample_rate_
+    front_end = pretrained if background == "pretrained" else front_end_of(background)
+    rate, rng = front_end[0].sample_rate_, np.random.default_rng(seed)
     words, sounds = load_words(name, rate), load_sounds(CORPORA, rate)
 
     def versions(takes: list, attempts: list, trials: list) -> Iterator[Trials]:
@@ -242,9 +248,7 @@ def scenes(name: str, background: str, n_scenes: int, seed: int) -> Trials:
             wanted = np.where(kinds == "alone", np.nanmin(clean), clean[: len(own)])
             yield Trials(kinds, found, wanted - voice, is_shared)
 
-    drawn = (
-        draw_scene(words, name in ("speech-commands", "phone"), rate, rng) for _ in range(n_scenes)
-    )
+    drawn = (draw_scene(words, name in JOINED, rate, rng) for _ in range(n_scenes))
     return join_rows([own for scene in drawn if scene for own in versions(*scene)])
 
 
@@ -335,32 +339,38 @@ def fit_words(trials: Trials) -> network.Network:
     return fitted | {"quantiles": quantiles.astype("f4")}
 
 
-def fit_speech() -> network.Network:
+def fit_speech(*, with_commands: bool = True) -> network.Network:
     """Learn the log-odds that a frame is speech."""
-    return fit_network(MLPClassifier, *speech_examples(CORPORA), 48, alpha=0.1)
+    return fit_network(MLPClassifier, *speech_examples(CORPORA, with_commands), 48, alpha=0.1)
+
+
+FITS = {
+    "noise_loss": fit_noise_loss,
+    "shares_sound": fit_shares_sound,
+    "shared_loss": fit_shared_loss,
+    "words": fit_words,
+}
+
+
+def fit_on_trials(
+    pretrained: Pipeline, plan: Sequence[tuple], names: Iterable[str] = FITS
+) -> dict[str, network.Network]:
+    """Train the networks that read a trial's measures."""
+    jobs = (delayed(scenes)(pretrained, *own, seed) for seed, own in enumerate(plan))
+    trials = join_rows(Parallel(-1)(jobs))
+    return {name: FITS[name](trials) for name in names}
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--leave-out", help="a corpus of PLAN, to measure on it as on a new one")
-    parser.add_argument(
-        "--only", nargs="+", help="networks to replace; the others stay as they are"
-    )
-    options = parser.parse_args()
-    jobs = (
-        delayed(scenes)(*own, seed) for seed, own in enumerate(PLAN) if options.leave_out not in own
-    )
-    everything = join_rows(Parallel(-1)(jobs))
     networks = dict(network.shipped_networks())
-    wanted = set(options.only or networks)
-    fits = {
-        "noise_loss": fit_noise_loss,
-        "shares_sound": fit_shares_sound,
-        "shared_loss": fit_shared_loss,
-        "words": fit_words,
-    }
-    networks |= {name: fit(everything) for name, fit in fits.items() if name in wanted}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument(
+        "--only", nargs="+", choices=networks, help="networks to replace; the others stay"
+    )
+    wanted = set(parser.parse_args().only or networks)
+    if on_trials := wanted & set(FITS):
+        networks |= fit_on_trials(PassphraseVerifier.pretrained().front_end_, PLAN, on_trials)
     if "speech" in wanted:
         networks["speech"] = fit_speech()
     TARGET.write_bytes(to_container(network.MAGIC, 1, networks))

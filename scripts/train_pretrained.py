@@ -9,7 +9,6 @@ beside it.
 
 import argparse
 import os
-from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 
@@ -18,7 +17,7 @@ from scipy.signal import butter, sosfilt
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.utils import Bunch
-from train_networks import say
+from train_networks import corpus_of, say
 
 from sklearn_tdsv import PassphraseVerifier, TemplateScorer, make_engine, read_audio
 from sklearn_tdsv._base.batches import join_rows
@@ -42,10 +41,11 @@ def background(name: str) -> Bunch:
     return load_recordings(Path(os.environ["TDSV_CORPORA"], name, "background.csv"))
 
 
-def fit_front_end(rng: np.random.Generator) -> Pipeline:
+def fit_front_end(rng: np.random.Generator, left_out: str = "") -> Pipeline:
     """Train on three corpora, half of the recordings through a random telephone filter."""
     # `phrases` has most of the minutes and few of the speakers; `an4` is the reverse.
     steps = [("phrases/a", 2), ("phrases/b", 2), ("an4", 1), ("an4", 1), ("commands", 1)]
+    steps = [own for own in steps if corpus_of(own[0]) != left_out]
     audio, speakers, phrases = (
         [value for name, step in steps for value in background(name)[field][::step]]
         for field in ("audio", "speakers", "phrases")
@@ -90,13 +90,11 @@ def joined_words(data: Bunch, labels: Labels, rng: np.random.Generator) -> tuple
     return list(audio), Labels.of(len(audio), speakers, phrases)
 
 
-def hardest_tails(engine: Engine, rng: np.random.Generator) -> dict[str, Tail]:
-    """Measure a front end on the hardest speech at hand that it has never heard.
+def word_tails(engine: Engine, data: Bunch, rng: np.random.Generator) -> dict[str, Tail]:
+    """Measure a front end on single words by speakers that it has never heard.
 
-    That is the background of `phone`: short words that it does not know, on like channels.
-    What longer phrases gain is measured on the same callers, so that nothing else differs.
+    What longer phrases gain is measured on the same speakers, so that nothing else differs.
     """
-    data = background("phone")
     labels = Labels.of(len(data.audio), data.speakers, data.phrases, data.sessions)
 
     def scored(audio: list, labels: Labels) -> Scored:
@@ -121,23 +119,29 @@ def hardest_tails(engine: Engine, rng: np.random.Generator) -> dict[str, Tail]:
 def engine_of(front_end: Pipeline) -> Engine:
     """Put the current networks after a fitted front end."""
     engine = parse_engine(make_pipeline(FrozenEstimator(front_end), TemplateScorer()))
-    return engine.fit_background(engine.analyse(background("phone").audio[:1]), Labels.of(1))
+    return engine.fit_background(engine.analyse(background("an4").audio[:1]), Labels.of(1))
+
+
+def system_of(engine: Engine, tails: dict[str, Tail]) -> System:
+    """Calibrate an engine with these tails, and with its own for the phrase."""
+    tails = {"phrase": Tail(engine.known_tails["phrase"], {})} | tails
+    return System(engine, name_background(engine), base_calibration=tails, calibration=tails)
 
 
 def calibrate(front_end: Pipeline, rng: np.random.Generator) -> System:
     """Fit the model's own tails, and those that `fit` falls back on."""
-    engine = engine_of(front_end)
-    tails = {"phrase": Tail(engine.known_tails["phrase"], {})} | hardest_tails(engine, rng)
+    # The hardest speech at hand: short words that the front end does not know, on like channels.
+    engine, hardest = engine_of(front_end), background("phone")
+    tails = word_tails(engine, hardest, rng)
     # A front end from one small corpus tells foreign voices apart less well than this one.
     data = background("commands")
     small = make_engine(sample_rate=RATE)[:-1].fit(
         data.audio, data.speakers, learnedfeatures__phrases=data.phrases
     )
-    tails |= {f"foreign {name}": own for name, own in hardest_tails(engine_of(small), rng).items()}
-    tails |= typical_tails(rng)
-    return replace(
-        System(engine, name_background(engine)), base_calibration=tails, calibration=tails
-    )
+    tails |= {
+        f"foreign {name}": own for name, own in word_tails(engine_of(small), hardest, rng).items()
+    }
+    return system_of(engine, tails | typical_tails(rng))
 
 
 def publish(verifier: PassphraseVerifier, target: Path) -> None:
