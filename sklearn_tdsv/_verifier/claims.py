@@ -9,8 +9,8 @@ import numpy as np
 from sklearn_tdsv._base.errors import AudioError
 from sklearn_tdsv._base.validation import as_items
 from sklearn_tdsv._scores.trials import Distinct
-from sklearn_tdsv._verifier.hearing import NOISY_SNR, Heard, hear_attempts
-from sklearn_tdsv._verifier.locating import locate
+from sklearn_tdsv._verifier.hearing import NOISY_SNR, Heard, hear_attempts, hear_fully
+from sklearn_tdsv._verifier.locating import cutting_engine, locate
 from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.roster import Roster
 from sklearn_tdsv._verifier.system import System, Trials
@@ -59,6 +59,9 @@ def make_claims(
     test_of = if_speech(test_of, np.array(list(map(may_be_noise, voiceprints)))[person_of])
     if second_of is not None:
         second_of = if_speech(second_of, np.ones(len(second_of), bool))
+    if search_with is not None and search_with.first is not search_with:
+        scored = np.unique(test_of if second_of is None else np.r_[test_of, second_of])
+        heard = hear_fully(search_with.engine, heard, scored[scored < len(heard)])
     speech = [*(own.speech for own in heard), ()]
     return Claims(
         voiceprints,
@@ -93,7 +96,7 @@ def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech
             f"{' and '.join(given)} must hold one recording for each of the {len(claims)} claims."
         )
     try:
-        heard = hear_attempts(system.engine, distinct.items)
+        heard = hear_attempts(system.engine, distinct.items, cutting_engine(system))
     except AudioError as error:
         raise error.renumbered((n, at) for own in positions for at, n in enumerate(own)) from None
     person_of = np.array([number_of[own] for own in claims])

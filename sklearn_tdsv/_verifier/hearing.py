@@ -105,8 +105,17 @@ def _load(
         return None
 
 
-def hear(engine: Engine, recordings: list[Recording], *, examine: bool = False) -> list[Heard]:
-    """Bring recordings to the form that is enrolled and scored; `examine` measures clipping."""
+def hear(
+    engine: Engine,
+    recordings: list[Recording],
+    *,
+    examine: bool = False,
+    first: Engine | None = None,
+) -> list[Heard]:
+    """Bring recordings to the form that is enrolled and scored; `examine` measures clipping.
+
+    Given the engine's `first` model, only its front end runs. `hear_fully` runs the others.
+    """
     loaded = map_recordings(partial(_load, engine.rates, examine), recordings, None)
     usable = {at: own for at, own in enumerate(loaded) if own}
     # A user's own first step may want more of a recording than its samples.
@@ -117,10 +126,23 @@ def hear(engine: Engine, recordings: list[Recording], *, examine: bool = False) 
     ]
     heard = [Heard(own, (), np.inf) for own in recordings]
     with taken_from(list(usable)):
-        analysed = analyse_speech(engine, inputs) if inputs else []
-        adapted = engine.adapt([own.speech for own in analysed])
+        analysed = analyse_speech(first or engine, inputs) if inputs else []
+        adapted = (first or engine).adapt([own.speech for own in analysed])
     for (at, audio), own, speech in zip(usable.items(), analysed, adapted, strict=True):
         heard[at] = Heard(recordings[at], speech, own.seconds, own.snr, *audio)
+    return heard
+
+
+def hear_fully(engine: Engine, heard: Sequence[Heard], positions: np.ndarray) -> list[Heard]:
+    """Run every front end on the recordings at these positions that only the first has heard."""
+    heard = list(heard)
+    if lacking := [at for at in positions if 0 < len(heard[at].speech) < len(engine.chains)]:
+        chosen = [heard[at] for at in lacking]
+        inputs = [Recording((own.samples, own.rate), own.recording.sync_points) for own in chosen]
+        with taken_from(lacking):
+            adapted = engine.adapt(engine.analyse(inputs))
+        for at, speech in zip(lacking, adapted, strict=True):
+            heard[at] = heard[at]._replace(speech=speech)
     return heard
 
 
@@ -146,10 +168,10 @@ def as_attempts(items: Sequence[Any], what: str = "X") -> list[Recording]:
     ]
 
 
-def hear_attempts(engine: Engine, items: Sequence[Any]) -> list[Heard]:
+def hear_attempts(engine: Engine, items: Sequence[Any], first: Engine | None = None) -> list[Heard]:
     """Hear attempts, and refuse those past the limit."""
     recordings = as_attempts(items)
-    heard = hear(engine, recordings)
+    heard = hear(engine, recordings, first=first)
     if reasons := {at: TOO_LONG for at, own in enumerate(heard) if is_too_long(own)}:
         raise AudioError.about(recordings, reasons)
     return heard

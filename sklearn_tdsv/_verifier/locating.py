@@ -43,6 +43,7 @@ class Located(NamedTuple):
     """The recordings with their cuts after them, and for each trial the one that scores best.
 
     `chances` counts the places that could have passed, and `spans` has start and end in seconds.
+    Only the system's `first` model has heard the cuts.
     """
 
     heard: list[Heard]
@@ -61,6 +62,15 @@ def scanner_of(engine: Engine) -> Scanner | None:
     if is_usual and len(rest) <= 1 and all(isinstance(own, CodebookNormalizer) for own in rest):
         return Scanner(features, rest[0] if rest else None)
     return None
+
+
+def cutting_engine(system: System) -> Engine | None:
+    """Return the first model, if it can cut an attempt alone.
+
+    The other front ends are slower, and then need to hear only the part that is scored.
+    """
+    can_cut = system.first is not system and scanner_of(system.engine)
+    return system.first.engine if can_cut else None
 
 
 def cut_out(samples: np.ndarray, rate: int, start: float, end: float) -> Recording:
@@ -148,13 +158,8 @@ def locate(
             cut_out(heard[at].samples, heard[at].rate, a * FRAME_SECONDS, (b + 1.5) * FRAME_SECONDS)
             for at, a, b in cuts
         ]
-        found.heard.extend(hear(system.first.engine, pieces))
+        found.heard.extend(hear(engine, pieces, first=system.first.engine))
         _choose_best(system, people, person_of, found, np.array(options))
-        chosen = np.unique(found.test_of[found.test_of >= len(heard)]).tolist()
-        if system.first is not system and chosen:
-            again = hear(engine, [found.heard[at].recording for at in chosen])
-            for at, own in zip(chosen, again, strict=True):
-                found.heard[at] = own
     return found
 
 

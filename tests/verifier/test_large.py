@@ -11,7 +11,14 @@ import onnx
 import pytest
 import soxr
 
-from sklearn_tdsv import PassphraseVerifier, Voiceprint, datasets, metrics, read_audio
+from sklearn_tdsv import (
+    PassphraseVerifier,
+    SpeakerEmbeddings,
+    Voiceprint,
+    datasets,
+    metrics,
+    read_audio,
+)
 from sklearn_tdsv._embedding.speaker_embeddings import CAM_PLUS_PLUS
 from sklearn_tdsv.evaluation import evaluate
 
@@ -71,6 +78,20 @@ def test_the_phrase_is_found_in_a_recording_and_in_a_stream(large, sentence, rat
     for own in (found, heard):
         assert own and own.start == pytest.approx(alone.start + len(before) / rate, abs=0.2)
     assert not large.verify("alice", (before, rate))
+
+
+def test_the_networks_hear_only_the_phrase_of_a_long_recording(large, sentence, monkeypatch):
+    large.enroll("alice", [sentence(3, take) for take in range(3)])
+    said = [read_audio(sentence(*own), 16_000)[0] for own in ((20, 3), (3, 3), (20, 3, 2))]
+    lengths, run = [], SpeakerEmbeddings._run
+
+    def counted(self, network, samples):
+        lengths.append(len(samples))
+        return run(self, network, samples)
+
+    monkeypatch.setattr(SpeakerEmbeddings, "_run", counted)
+    assert large.verify("alice", (np.concatenate(said), 16_000))
+    assert len(lengths) == 1 and lengths[0] <= len(said[1])
 
 
 def test_prompts(large, say_digits):

@@ -16,7 +16,7 @@ from sklearn_tdsv._verifier.hearing import hear_attempts
 from sklearn_tdsv._verifier.identifying import identify
 from sklearn_tdsv._verifier.judging import evidence_for
 from sklearn_tdsv._verifier.listening import Enrolled, Listener, listen_to
-from sklearn_tdsv._verifier.locating import span_of
+from sklearn_tdsv._verifier.locating import cutting_engine, span_of
 from sklearn_tdsv._verifier.names import canonical_name
 from sklearn_tdsv._verifier.policy import Decision, Evidence, decide
 from sklearn_tdsv._verifier.prompts import (
@@ -67,7 +67,7 @@ class Deciding(VerifierState):
             system.require_calibration()
             vocabulary = system.vocabulary(self._voiceprint_of(name))
             words = read_prompt(prompt, vocabulary)
-            [heard] = hear_attempts(system.engine, [audio])
+            [heard] = hear_attempts(system.engine, [audio], cutting_engine(system))
             evidence = prompted_evidence(system, vocabulary, words, heard)
         return decide(evidence, self._threshold(), 0, span_of(heard))
 
