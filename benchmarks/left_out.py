@@ -79,7 +79,7 @@ def learners_sentences() -> list[list[np.ndarray]]:
 
 
 def other_corpora() -> None:
-    """Enroll one take, and let others say the same. No design choice has rested on these trials."""
+    """Enroll one take, and let others say the same. Nothing was fitted on these corpora."""
     verifiers = [load_variant(None, size, "") for size in ("default", "large")]
 
     def holds_sound(samples: np.ndarray) -> bool:
