@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py [--threads 1 2] [--only WORD ...]
 
-Needs the `bench` extra. Some rows also need Resemblyzer, bob.learn.em or SpeechBrain, and are
-skipped without them. Both sides of a row are warmed up alike, and run equally often.
+Needs the `bench` extra. Some rows also need bob.learn.em or SpeechBrain, and are skipped without
+them. Both sides of a row are warmed up alike, and run equally often.
 """
 
 import argparse
@@ -335,24 +335,15 @@ def verify() -> Iterator[Row]:
         stream.input_finished()
         return np.array(extractor.compute(stream))
 
-    peers = {"sherpa-onnx with CAM++": with_sherpa}
-    if has("resemblyzer"):
-        import resemblyzer
-        import torch
-
-        torch.set_num_threads(n_threads)
-        encoder = resemblyzer.VoiceEncoder("cpu", verbose=False)
-        peers["Resemblyzer"] = lambda own: encoder.embed_utterance(resemblyzer.preprocess_wav(own))
-    references = [own(clips()[1]) for own in peers.values()]
-    theirs = [lambda f=f, r=r: f(clip) @ r for f, r in zip(peers.values(), references, strict=True)]
+    reference = with_sherpa(clips()[1])
     ours = [
         partial(enrolled_verifier(size).verify, "a", (clip, 16_000))
         for size in ("default", "large")
     ]
-    (default, large, *times), _ = race(*ours, *theirs)
-    for peer, seconds in zip(peers, times, strict=True):
-        yield "`verify` of 3 s against three takes", "The task", peer, seconds, default
-    yield "The same, large", "The task", next(iter(peers)), times[0], large
+    (default, large, theirs), _ = race(*ours, lambda: with_sherpa(clip) @ reference)
+    peer = "sherpa-onnx with CAM++"
+    yield "`verify` of 3 s against three takes", "The task", peer, theirs, default
+    yield "The same, large", "The task", peer, theirs, large
 
 
 def search() -> Iterator[Row]:
