@@ -118,7 +118,7 @@ def em_iteration() -> Iterator[Row]:
 
 
 def ubm_fit() -> Iterator[Row]:
-    """Time the peer's defaults, and ours to a held-out likelihood that is at least as high."""
+    """Time both sides' defaults, and ours on to a held-out likelihood that is at least as high."""
     frames, held_out = speech()
 
     def timed(mixture: object) -> tuple[float, float]:
@@ -129,19 +129,17 @@ def ubm_fit() -> Iterator[Row]:
     ubms()  # It compiles our kernels, and the peer has none to compile.
     settings = {"covariance_type": "diag", "random_state": 0}
     peer_seconds, peer_reached = timed(peer := GaussianMixture(256, **settings))
-    for tol in (2e-3, 1e-3, 5e-4, 2e-4, 1e-4, 5e-5):
+    named = f"`GaussianMixture.fit`: {peer_reached:.3f} in {peer.n_iter_} passes"
+    tolerances = (tdsv.UBMTransformer().tol, 1e-3, 5e-4, 2e-4, 1e-4, 5e-5)
+    for tol in tolerances:
         seconds, reached = timed(tdsv.UBMTransformer(max_iter=1000, tol=tol))
-        if reached >= peer_reached:
+        is_as_good, is_default = reached >= peer_reached, tol == tolerances[0]
+        if is_as_good or is_default:
+            setting = "the default `tol`" if is_default else f"`tol={tol:g}`"
+            work = f"UBM fit to a held-out log-likelihood of {reached:.3f}, with {setting}"
+            yield work, "Quality" if is_as_good else "The task", named, peer_seconds, seconds
+        if is_as_good:
             break
-    equal = "Quality" if reached >= peer_reached else "Nothing"
-    work = f"UBM fit to a held-out log-likelihood of {reached:.3f}, with `tol={tol:g}`"
-    yield (
-        work,
-        equal,
-        f"`GaussianMixture.fit`: {peer_reached:.3f} in {peer.n_iter_} passes",
-        peer_seconds,
-        seconds,
-    )
 
 
 def enrollment() -> Iterator[Row]:
