@@ -60,18 +60,19 @@ def row(n_people: int, takes: dict[str, list[np.ndarray]], path: Path) -> list[s
         timed(verifier.verify, claims)[0],
         timed(verifier.identify, attempts),
     )
-    same = "not run"
+    same = ["not run"] * 2
     if n_people <= MOST_IN_FULL:
         with mock.patch.object(identifying, "MOST_SEARCHED", n_people):
             in_full, expected = timed(verifier.identify, attempts)
-        same = f"{np.mean(np.array(found) == expected):.1%}; it takes {in_full / verifying:,.0f}x"
+        same = [f"{np.mean(np.array(found) == expected):.1%}", f"{in_full / verifying:,.0f}x"]
     named = f"{np.mean([own is not None for own in found]):.0%}"
     return [
         f"{n_people:,}",
         f"{first:.1f} s",
-        f"{1000 * seconds:.0f} ms, {seconds / verifying:.0f}x",
+        f"{1000 * seconds:.0f} ms",
+        f"{seconds / verifying:.0f}x",
         named,
-        same,
+        *same,
     ]
 
 
@@ -86,8 +87,10 @@ if __name__ == "__main__":
         header = [
             "People",
             "The first call",
-            "Later calls, and over one `verify`",
+            "Later calls",
+            "Over one `verify`",
             "Somebody named",
-            "As a full search",
+            "Same answer as a full search",
+            "A full search, over one `verify`",
         ]
         print_table(header, (row(n, takes, Path(folder, f"{n}.tdsv")) for n in options.people))

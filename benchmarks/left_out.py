@@ -55,7 +55,8 @@ def others() -> None:
         figures = eer(targets, impostors), accepted(wrong), 100 * refused, most[0], most[2]
         return [f"`{folder}`", *(f"{own:.1f}" for own in figures)]
 
-    header = ["Protocol", "EER", "Wrong phrases accepted", "Good enrollments refused"]
+    header = ["Protocol", "EER against impostors who know the phrase"]
+    header += ["Wrong phrases accepted", "Good enrollments refused"]
     header += ["Impostors under a shared sound, worst", "The sound alone, worst"]
     print_table(header, map(row, each_protocol()))
 

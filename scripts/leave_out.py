@@ -3,7 +3,7 @@
     python scripts/leave_out.py FOLDER [--only CORPUS ...]
 
 The background, the networks and the threshold are all fitted anew. It reads what train_networks.py
-reads, and fills FOLDER for `train_large.py --variants` and the benchmarks' `--left-out`.
+reads, and fills FOLDER for `train_large.py --variants` and benchmarks/left_out.py.
 """
 
 import argparse

@@ -3,18 +3,20 @@
     python scripts/train_large.py [--variants FOLDER] [--cache FOLDER]
 
 It reads what train_networks.py reads, and needs the `neural` and `textgrid` extras. Given the
-folder that leave_out.py filled, it also writes there the verifiers that benchmarks/large.py
-compares: each corpus left out, with and without clusters.
+folder that leave_out.py filled, it leaves the shipped verifier alone. It writes to that folder the
+ones that benchmarks/large.py compares: each corpus left out, with and without clusters.
 """
 
 import argparse
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+import joblib
 import numpy as np
 import parselmouth
 import soxr
@@ -201,14 +203,17 @@ if __name__ == "__main__":
     parser.add_argument("--variants", type=Path, help="the folder that leave_out.py filled")
     parser.add_argument("--cache", type=Path, help="keeps the scored trials for another run")
     options = parser.parse_args()
-    folder, memory = options.variants, Memory(options.cache, verbose=0)
-    for left_out in ["", *(["phone", "commands", "arabic"] if folder else [])]:
+    folder = options.variants
+    # Trials hold only for the default verifiers that scored them.
+    defaults = [TARGET, *(sorted(folder.glob("default-*.tdsv")) if folder else ())]
+    key = joblib.hash([own.read_bytes() for own in defaults])
+    memory = Memory(options.cache and options.cache / key, verbose=0)
+    for left_out in ["", "phone", "commands", "arabic"] if folder else [""]:
         found = trials_without(folder, left_out, memory)
-        default = load_variant(folder, "default", left_out)
-        target = (
-            folder / f"large-without-{left_out}.tdsv" if left_out else TARGET.with_stem("large")
-        )
-        publish(fit_large(default, *found), target)
-        if folder:
-            target = folder / f"unclustered-without-{left_out or 'nothing'}.tdsv"
-            publish(fit_large(default, *found, n_clusters=1), target)
+        fit = partial(fit_large, load_variant(folder, "default", left_out), *found)
+        if not folder:
+            publish(fit(), TARGET.with_stem("large"))
+            continue
+        publish(fit(n_clusters=1), folder / f"unclustered-without-{left_out or 'nothing'}.tdsv")
+        if left_out:
+            publish(fit(), folder / f"large-without-{left_out}.tdsv")

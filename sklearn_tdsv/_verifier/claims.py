@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sklearn_tdsv._base.errors import AudioError
+from sklearn_tdsv._base.errors import AudioError, taken_from
 from sklearn_tdsv._base.validation import as_items
 from sklearn_tdsv._scores.trials import Distinct
 from sklearn_tdsv._verifier.hearing import NOISY_SNR, Heard, hear_attempts, hear_fully
@@ -61,7 +61,10 @@ def make_claims(
         second_of = if_speech(second_of, np.ones(len(second_of), bool))
     if search_with is not None and search_with.first is not search_with:
         scored = np.unique(test_of if second_of is None else np.r_[test_of, second_of])
-        heard = hear_fully(search_with.engine, heard, scored[scored < len(heard)])
+        origins = np.arange(len(heard) + 1)  # A fault in a cut is reported for its attempt.
+        origins[test_of] = whole_of
+        with taken_from(origins):
+            heard = hear_fully(search_with.engine, heard, scored[scored < len(heard)])
     speech = [*(own.speech for own in heard), ()]
     return Claims(
         voiceprints,
@@ -95,9 +98,11 @@ def read_claims(system: System, roster: Roster, X: Any, claims: Any, free_speech
         raise ValueError(
             f"{' and '.join(given)} must hold one recording for each of the {len(claims)} claims."
         )
+    person_of = np.array([number_of[own] for own in claims])
     try:
         heard = hear_attempts(system.engine, distinct.items, cutting_engine(system))
+        return make_claims(
+            voiceprints, heard, person_of, *map(np.array, positions), search_with=system
+        )
     except AudioError as error:
         raise error.renumbered((n, at) for own in positions for at, n in enumerate(own)) from None
-    person_of = np.array([number_of[own] for own in claims])
-    return make_claims(voiceprints, heard, person_of, *map(np.array, positions), search_with=system)

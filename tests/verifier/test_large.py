@@ -12,6 +12,7 @@ import pytest
 import soxr
 
 from sklearn_tdsv import (
+    AudioError,
     PassphraseVerifier,
     SpeakerEmbeddings,
     Voiceprint,
@@ -92,6 +93,19 @@ def test_the_networks_hear_only_the_phrase_of_a_long_recording(large, sentence, 
     monkeypatch.setattr(SpeakerEmbeddings, "_run", counted)
     assert large.verify("alice", (np.concatenate(said), 16_000))
     assert len(lengths) == 1 and lengths[0] <= len(said[1])
+
+
+def test_a_networks_refusal_of_a_cut_names_its_trial(large, sentence, monkeypatch):
+    large.enroll("alice", [sentence(3, take) for take in range(3)])
+    said = [read_audio(sentence(*own), 16_000)[0] for own in ((20, 3), (3, 3), (20, 3, 2))]
+    silence = np.zeros(16_000), 16_000
+
+    def refuse(*_):
+        raise ValueError("is refused")
+
+    monkeypatch.setattr(SpeakerEmbeddings, "_run", refuse)
+    with pytest.raises(AudioError, match=r"^recording 3 is refused$"):
+        large.score_trials([silence] * 3 + [(np.concatenate(said), 16_000)], ["alice"] * 4)
 
 
 def test_prompts(large, say_digits):
