@@ -10,7 +10,7 @@ demo: .venv/has-core
 	$(BIN)/tdsv demo
 
 test: .venv/has-test
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
