@@ -54,12 +54,11 @@ def words(folder: str) -> Iterator[str]:
 
 def at_threshold(folder: str) -> Iterator[str]:
     kinds = protocol(folder).kinds[rows_of(folder)]
-    for own in (result(folder, "default"), result(folder, "large")):
-        accepted = 100 * (own.scores >= own.threshold)
-        rates = [
-            accepted[kinds == kind].mean() for kind in ("impostor_known", "wrong_phrase", "target")
-        ]
-        yield f"{rates[0]:.1f} / {rates[1]:.1f} / {100 - rates[2]:.1f}"
+    own = result(folder, "large")
+    accepted = 100 * (own.scores >= own.threshold)
+    yield f"{accepted[kinds == 'impostor_known'].mean():.1f}"
+    yield f"{accepted[kinds == 'wrong_phrase'].mean():.1f}"
+    yield f"{100 - accepted[kinds == 'target'].mean():.1f}"
 
 
 if __name__ == "__main__":
@@ -75,7 +74,12 @@ if __name__ == "__main__":
             "Large, no clusters",
         ],
         words: ["The owner's wrong phrases", "CAM++", "Default", "Large"],
-        at_threshold: ["At the threshold", "Default", "Large"],
+        at_threshold: [
+            "Protocol",
+            "Impostors accepted",
+            "The owner's wrong phrases accepted",
+            "Owners rejected",
+        ],
     }
     for cells, header in tables.items():
         print_table(header, ([f"`{own}`", *cells(own)] for own in LEFT_OUT))

@@ -16,7 +16,7 @@ import numpy as np
 import robustness
 from accuracy import protocol
 from common import corpus, print_table
-from robustness import RATE, accepted, eer, enrolled, refusal, samples_of, scores_of
+from robustness import RATE, accepted, enrolled, refusal, samples_of, scores_of
 from variants import load_variant  # From scripts/, which `robustness` puts on the path.
 
 from sklearn_tdsv.datasets._channels import trimmed
@@ -48,15 +48,13 @@ def others() -> None:
     sounds = [robustness.shared_sound(*own) for own in robustness.SHARED_SOUNDS]
 
     def row(folder: str) -> list[str]:
-        kinds = "target", "impostor_known", "wrong_phrase"
-        targets, impostors, wrong = scores_of(folder, enrolled(folder), np.asarray, *kinds)
+        [wrong] = scores_of(folder, enrolled(folder), np.asarray, "wrong_phrase")
         refused = np.mean([bool(refusal(own)) for own in protocol(folder).models.values()])
         most = np.max([measure(folder) for measure in sounds], axis=0)
-        figures = eer(targets, impostors), accepted(wrong), 100 * refused, most[0], most[2]
+        figures = accepted(wrong), 100 * refused, most[0], most[2]
         return [f"`{folder}`", *(f"{own:.1f}" for own in figures)]
 
-    header = ["Protocol", "EER against impostors who know the phrase"]
-    header += ["Wrong phrases accepted", "Good enrollments refused"]
+    header = ["Protocol", "Wrong phrases accepted", "Good enrollments refused"]
     header += ["Impostors under a shared sound, worst", "The sound alone, worst"]
     print_table(header, map(row, each_protocol()))
 

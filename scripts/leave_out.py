@@ -25,7 +25,7 @@ from train_pretrained import (
     system_of,
     word_tails,
 )
-from variants import SHIPPED_NETWORKS
+from variants import SHIPPED_NETWORKS, TRAINING_CORPORA
 
 from sklearn_tdsv import PassphraseVerifier
 from sklearn_tdsv._base.container import to_container
@@ -33,7 +33,6 @@ from sklearn_tdsv._base.validation import as_recordings
 from sklearn_tdsv._template import network
 from sklearn_tdsv._verifier.calibration import Tail
 
-CORPORA = ("phone", "commands", "arabic")
 N_SPEAKERS, N_WORDS = 100, 5  # As in the background of `phone`.
 
 
@@ -81,7 +80,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ConvergenceWarning)
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", nargs="+", choices=CORPORA, default=CORPORA)
+    parser.add_argument("--only", nargs="+", choices=TRAINING_CORPORA, default=TRAINING_CORPORA)
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
     for corpus in options.only:

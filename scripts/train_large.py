@@ -11,7 +11,6 @@ import argparse
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -21,12 +20,11 @@ import numpy as np
 import parselmouth
 import soxr
 from degradation import load_sounds, random_place
-from joblib import Memory, Parallel, delayed
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from train_networks import CORPORA, background_of, corpus_of, draw_scene, load_words
 from train_pretrained import TARGET, publish
-from variants import load_variant
+from variants import TRAINING_CORPORA, load_variant
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv._base.batches import join_rows
@@ -186,16 +184,29 @@ def fit_large(
 
 
 def trials_without(
-    folder: Path | None, left_out: str, memory: Memory
+    folder: Path | None, left_out: str, memory: joblib.Memory
 ) -> tuple[tuple, dict[str, Trials]]:
     """Return the neural parts, and the trials of each corpus, with one corpus left out of all."""
     parts, score = memory.cache(fit_parts)(left_out), memory.cache(scenes, ignore=["parts"])
     plan = [(*own, seed) for seed, own in enumerate(PLAN) if corpus_of(own[0]) != left_out]
-    found = Parallel(-1)(delayed(score)(folder, left_out, parts, *own) for own in plan)
+    found = joblib.Parallel(-1)(
+        joblib.delayed(score)(folder, left_out, parts, *own) for own in plan
+    )
     corpora = defaultdict(list)
     for (name, *_), trials in zip(plan, found, strict=True):
         corpora[corpus_of(name)].append(Trials(*trials))
     return parts, {name: join_rows(own) for name, own in corpora.items()}
+
+
+def write_variants(folder: Path, memory: joblib.Memory) -> None:
+    """Leave out each corpus, with and without clusters; and none, without clusters."""
+    for left_out in ("", *TRAINING_CORPORA):
+        found = trials_without(folder, left_out, memory)
+        default = load_variant(folder, "default", left_out)
+        unclustered = fit_large(default, *found, n_clusters=1)
+        publish(unclustered, folder / f"unclustered-without-{left_out or 'nothing'}.tdsv")
+        if left_out:
+            publish(fit_large(default, *found), folder / f"large-without-{left_out}.tdsv")
 
 
 if __name__ == "__main__":
@@ -207,13 +218,9 @@ if __name__ == "__main__":
     # Trials hold only for the default verifiers that scored them.
     defaults = [TARGET, *(sorted(folder.glob("default-*.tdsv")) if folder else ())]
     key = joblib.hash([own.read_bytes() for own in defaults])
-    memory = Memory(options.cache and options.cache / key, verbose=0)
-    for left_out in ["", "phone", "commands", "arabic"] if folder else [""]:
-        found = trials_without(folder, left_out, memory)
-        fit = partial(fit_large, load_variant(folder, "default", left_out), *found)
-        if not folder:
-            publish(fit(), TARGET.with_stem("large"))
-            continue
-        publish(fit(n_clusters=1), folder / f"unclustered-without-{left_out or 'nothing'}.tdsv")
-        if left_out:
-            publish(fit(), folder / f"large-without-{left_out}.tdsv")
+    memory = joblib.Memory(options.cache and options.cache / key, verbose=0)
+    if folder:
+        write_variants(folder, memory)
+    else:
+        default = tdsv.PassphraseVerifier.pretrained()
+        publish(fit_large(default, *trials_without(None, "", memory)), TARGET.with_stem("large"))

@@ -6,6 +6,7 @@ from sklearn_tdsv import PassphraseVerifier
 from sklearn_tdsv._base.container import from_container
 from sklearn_tdsv._template import network
 
+TRAINING_CORPORA = ("phone", "commands", "arabic")  # Each is left out in turn.
 SHIPPED_NETWORKS = dict(network.shipped_networks())
 
 
