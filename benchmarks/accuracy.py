@@ -28,6 +28,14 @@ KINDS = baseline.KINDS
 CORPORA = {"phrases": ("phrases/a", "phrases/b"), "phone": ("phone",), "commands": ("commands",)}
 FOLDERS = [folder for folders in CORPORA.values() for folder in folders]
 UNSEEN = ("p0", "p1", "p2", "p3", "p4")
+# The phrases taken out of a background. The free sentences of `phone` hold its words, so they go.
+LACKED = {
+    "phrases/a": UNSEEN,
+    "phone": ("", "operator", "voyager"),
+    "commands": ("on", "left", "yes", "go", "stop"),
+}
+THRESHOLD_HEADER = ["Protocol", "Background", "impostor_known accepted", "wrong_phrase accepted"]
+THRESHOLD_HEADER += ["Targets rejected", "The same at exactly 1%"]
 
 
 @cache
@@ -171,59 +179,38 @@ def families() -> None:
     print_table(["Family", *(f"`{own}`" for own in folders)], rows)
 
 
-def thresholds() -> None:
-    def row(
-        folder: str, how: str, result: tdsv.evaluation.Evaluation, among: np.ndarray | bool = True
-    ) -> list[str]:
-        known, wrong, targets = (
-            result.scores[(protocol(folder).kinds == kind) & among]
-            for kind in ("impostor_known", "wrong_phrase", "target")
-        )
-        rates = [
-            np.mean(known >= result.threshold),
-            np.mean(wrong >= result.threshold),
-            np.mean(targets < result.threshold),
-            np.mean(targets < np.quantile(known, 0.99)),
-        ]
-        return [f"`{folder}`", how, *(f"{100 * rate:.1f}" for rate in rates)]
-
-    def rows() -> Iterator[list[str]]:
-        for folder in FOLDERS:
-            yield row(folder, "its own", run(folder))
-        for folder in FOLDERS:
-            background = Bunch(
-                **(
-                    protocol(folder).background
-                    | {"phrases": [""] * len(protocol(folder).background.audio)}
-                )
-            )
-            yield row(
-                folder,
-                "no phrase labels",
-                evaluate(replace(protocol(folder), background=background)),
-            )
-        # The free sentences of `phone` hold its five words, so they go too.
-        for folder, phrases in (
-            ("phrases/a", UNSEEN),
-            ("phone", ("", "operator", "voyager")),
-            ("commands", ("on", "left", "yes", "go", "stop")),
-        ):
-            reduced, among = without_phrases(folder, phrases)
-            yield row(folder, "lacks the phrase", evaluate(reduced), among)
-        for folder in ("phone", "fsdd/one", "fsdd/three"):
-            yield row(folder, "pretrained", run(folder, "pretrained"))
-
-    print_table(
-        [
-            "Protocol",
-            "Background",
-            "impostor_known accepted",
-            "wrong_phrase accepted",
-            "Targets rejected",
-            "The same at exactly 1%",
-        ],
-        rows(),
+def at_threshold(
+    folder: str, how: str, result: tdsv.evaluation.Evaluation, among: np.ndarray | bool = True
+) -> list[str]:
+    known, wrong, targets = (
+        result.scores[(protocol(folder).kinds == kind) & among]
+        for kind in ("impostor_known", "wrong_phrase", "target")
     )
+    rates = [
+        np.mean(known >= result.threshold),
+        np.mean(wrong >= result.threshold),
+        np.mean(targets < result.threshold),
+        np.mean(targets < np.quantile(known, 0.99)),
+    ]
+    return [f"`{folder}`", how, *(f"{100 * rate:.1f}" for rate in rates)]
+
+
+def after_fit(folder: str) -> Iterator[list[str]]:
+    """Fit on the protocol's background: whole, with no phrase labels, and less some phrases."""
+    whole = protocol(folder)
+    yield at_threshold(folder, "its own", run(folder))
+    background = Bunch(**(whole.background | {"phrases": [""] * len(whole.background.audio)}))
+    yield at_threshold(folder, "no phrase labels", evaluate(replace(whole, background=background)))
+    if folder in LACKED:
+        reduced, among = without_phrases(folder, LACKED[folder])
+        yield at_threshold(folder, "lacks the phrase", evaluate(reduced), among)
+
+
+def thresholds() -> None:
+    rows = [row for folder in FOLDERS for row in after_fit(folder)]
+    for folder in ("phone", "fsdd/one", "fsdd/three"):
+        rows.append(at_threshold(folder, "pretrained", run(folder, "pretrained")))
+    print_table(THRESHOLD_HEADER, rows)
 
 
 def engines() -> None:

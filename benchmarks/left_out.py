@@ -11,14 +11,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import permutations
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import robustness
-from accuracy import protocol
+from accuracy import THRESHOLD_HEADER, after_fit, protocol
 from common import corpus, print_table
 from robustness import RATE, accepted, enrolled, refusal, samples_of, scores_of
 from variants import load_variant  # From scripts/, which `robustness` puts on the path.
 
+from sklearn_tdsv import PassphraseVerifier
 from sklearn_tdsv.datasets._channels import trimmed
 
 # The corpus of each protocol, if the shipped verifiers were trained on any of it.
@@ -44,19 +46,37 @@ def noise() -> None:
     robustness.print_conditions({own: robustness.in_conditions(own) for own in each_protocol()})
 
 
+def channels() -> None:
+    header = ["Protocol", *map(str.capitalize, robustness.CHANNELS)]
+    print_table(header, map(robustness.in_channels, each_protocol()))
+
+
 def others() -> None:
     sounds = [robustness.shared_sound(*own) for own in robustness.SHARED_SOUNDS]
 
     def row(folder: str) -> list[str]:
         [wrong] = scores_of(folder, enrolled(folder), np.asarray, "wrong_phrase")
         refused = np.mean([bool(refusal(own)) for own in protocol(folder).models.values()])
+        noises = [not refusal([own]) for own in sorted(corpus("sounds/noises").iterdir())]
         most = np.max([measure(folder) for measure in sounds], axis=0)
-        figures = accepted(wrong), 100 * refused, most[0], most[2]
+        figures = accepted(wrong), 100 * refused, 100 * np.mean(noises), most[0], most[2]
         return [f"`{folder}`", *(f"{own:.1f}" for own in figures)]
 
-    header = ["Protocol", "Wrong phrases accepted", "Good enrollments refused"]
+    header = ["Protocol", "Wrong phrases accepted", "Good enrollments refused", "Noises enrolled"]
     header += ["Impostors under a shared sound, worst", "The sound alone, worst"]
     print_table(header, map(row, each_protocol()))
+
+
+def fits() -> None:
+    """Run `fit`, which takes its networks and its usual tails from the pretrained verifier."""
+
+    def rows() -> Iterator[list[str]]:
+        for folder in ("phrases/a", "phone", "commands"):
+            variant = load_variant(options.variants, "default", LEFT_OUT.get(folder, "arabic"))
+            with mock.patch.object(PassphraseVerifier, "pretrained", return_value=variant):
+                yield from after_fit(folder)
+
+    print_table(THRESHOLD_HEADER, rows())
 
 
 def telephone_lines(seconds: float) -> list[list[np.ndarray]]:
@@ -108,7 +128,7 @@ def other_corpora() -> None:
 
 
 if __name__ == "__main__":
-    sections = {own.__name__: own for own in (noise, others, other_corpora)}
+    sections = {own.__name__: own for own in (noise, channels, others, fits, other_corpora)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("variants", type=Path)
     parser.add_argument("--only", nargs="*", choices=sections, default=list(sections))

@@ -11,7 +11,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from itertools import cycle, islice, permutations, product
 from pathlib import Path
 from unittest import mock
@@ -33,6 +33,8 @@ from degradation import MUSIC, N_TRAINING_TRACKS
 RATE = 8000
 FOLDERS = ("phone", "commands", "fsdd/three", "sentences", "pins/english", "pins/arabic")
 CONDITIONS = ("clean", "babble", "car", "room")
+BANDS = {"telephone": (300, 3400), "intercom": (500, 2800), "muffled": (20, 2000)}  # In Hz.
+CHANNELS = (*BANDS, "uneven", "room")
 SHARED_SOUNDS = list(product(("music", "ticking", "talk", "prompt"), (10, 15)))  # With dB below.
 VERIFIER = tdsv.PassphraseVerifier.pretrained()
 rng = np.random.default_rng(0)
@@ -130,6 +132,32 @@ def print_conditions(found: dict[str, np.ndarray]) -> None:
 
 def noise() -> None:
     print_conditions({folder: in_conditions(folder) for folder in FOLDERS})
+
+
+def channel(name: str) -> Effect:
+    """Make a filter or a measured room, none of them trained on as such."""
+    if name == "room":
+        response = samples_of(min(corpus("sounds/rooms").iterdir()))
+        return lambda samples: signal.fftconvolve(samples, response)[: len(samples) + RATE // 5]
+    if name == "uneven":
+        gains = 10 ** (np.array([0, -6, 6, -6, 6, -6, 0]) / 20)
+        response = signal.firwin2(127, np.linspace(0, 1, len(gains)), gains)
+        return lambda samples: signal.fftconvolve(samples, response, "same")
+    return partial(signal.sosfilt, signal.butter(6, BANDS[name], "band", fs=RATE, output="sos"))
+
+
+def in_channels(folder: str) -> list[str]:
+    """Return a row of the impostors accepted / owners rejected, with one channel for them all."""
+
+    def cell(effect: Effect) -> str:
+        found = scores_of(folder, enrolled(folder, effect), effect, "impostor_known", "target")
+        return f"{accepted(found[0]):.1f} / {100 - accepted(found[1]):.0f}"
+
+    return [f"`{folder}`", *(cell(channel(name)) for name in CHANNELS)]
+
+
+def channels() -> None:
+    print_table(["Protocol", *map(str.capitalize, CHANNELS)], map(in_channels, FOLDERS))
 
 
 def shared_sound(name: str, snr: float) -> Callable[[str], list[float]]:
@@ -468,6 +496,7 @@ if __name__ == "__main__":
         own.__name__: own
         for own in (
             noise,
+            channels,
             shared_sounds,
             sound_alone,
             second_utterances,

@@ -73,6 +73,16 @@ def other_session(samples: np.ndarray, rate: int, rng: np.random.Generator) -> n
     return signal.fftconvolve(samples, microphone, "same")
 
 
+def random_channel(rate: int, rng: np.random.Generator) -> Effect:
+    """Draw an uneven response that may also lack low tones, high tones or both."""
+    low = rng.uniform(100, 650) if rng.random() < 0.6 else 20
+    high = rate / 2 * (rng.uniform(0.35, 0.93) if rng.random() < 0.6 else 0.998)
+    band = signal.butter(rng.integers(2, 9), [low, high], "band", fs=rate, output="sos")
+    gains = np.exp(rng.normal(0, rng.random(), rng.integers(4, 17)))
+    response = signal.firwin2(127, np.linspace(0, 1, len(gains)), gains)
+    return lambda samples: signal.fftconvolve(signal.sosfilt(band, samples), response, "same")
+
+
 def random_place(sounds: Sounds, rng: np.random.Generator) -> Effect:
     """Draw a noise, a room or both. Each recording meets another stretch of the noise."""
     kind, rate = rng.choice(["noise", "noise", "room", "both"]), sounds.rate

@@ -8,24 +8,25 @@ reads, and fills FOLDER for `train_large.py --variants` and benchmarks/left_out.
 
 import argparse
 import warnings
-from functools import cache
 from pathlib import Path
 
 import numpy as np
+import train_colouration
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.pipeline import Pipeline
 from sklearn.utils import Bunch
 from train_networks import PLAN, corpus_of, fit_on_trials, fit_speech, load_words
 from train_pretrained import (
     RATE,
     background,
     engine_of,
-    fit_front_end,
+    foreign_tails,
+    front_end_without,
     publish,
     system_of,
+    typical_tails,
     word_tails,
 )
-from variants import SHIPPED_NETWORKS, TRAINING_CORPORA
+from variants import SHIPPED_NETWORKS, STAND_IN, TRAINING_CORPORA
 
 from sklearn_tdsv import PassphraseVerifier
 from sklearn_tdsv._base.container import to_container
@@ -33,47 +34,39 @@ from sklearn_tdsv._base.validation import as_recordings
 from sklearn_tdsv._template import network
 from sklearn_tdsv._verifier.calibration import Tail
 
-N_SPEAKERS, N_WORDS = 100, 5  # As in the background of `phone`.
-
-
-@cache
-def front_end_without(corpus: str) -> Pipeline:
-    """Fit the pretrained background without a corpus. It never held `phone`."""
-    if corpus == "phone":
-        return PassphraseVerifier.pretrained().front_end_
-    return fit_front_end(np.random.default_rng(0), corpus)
-
 
 def networks_without(corpus: str) -> dict[str, network.Network]:
     """Train on the scenes in which the corpus is neither the speech nor the background."""
-    plan = [own for own in PLAN if corpus not in map(corpus_of, own[:2])]
-    if corpus != "commands":
-        return SHIPPED_NETWORKS | fit_on_trials(front_end_without(corpus), plan)
-    plan += [("arabic", "pretrained", 270)]  # The only other words that are said more than once.
-    speech = fit_speech(with_commands=False)
-    return fit_on_trials(front_end_without(corpus), plan) | {"speech": speech}
+    plan, channels_plan = (
+        [own for own in whole if corpus not in map(corpus_of, own[:2])]
+        for whole in (PLAN, train_colouration.PLAN)
+    )
+    front_end = front_end_without(corpus)
+    found = {"colouration": train_colouration.fit_colouration(front_end, channels_plan)}
+    if corpus == "commands":
+        plan += [("arabic", "pretrained", 270)]  # The only other words said more than once.
+        found["speech"] = fit_speech(with_commands=False)
+    return SHIPPED_NETWORKS | found | fit_on_trials(front_end, plan)
 
 
 def single_words(name: str) -> Bunch:
-    """List one take of a few words by each of some speakers."""
+    """List one take of every word by each speaker."""
     words = load_words(name, RATE)
-    chosen = sorted({word for own in words.values() for word in own})[:N_WORDS]
-    speakers = [who for who, own in words.items() if set(chosen) <= set(own)][:N_SPEAKERS]
-    rows = [((words[who][word][0], RATE), who, word) for who in speakers for word in chosen]
+    rows = [((own[0], RATE), who, word) for who in words for word, own in words[who].items()]
     audio, speakers, phrases = zip(*rows, strict=True)
     return Bunch(audio=as_recordings(audio), speakers=speakers, phrases=phrases, sessions=None)
 
 
 def tails_without(corpus: str) -> dict[str, Tail]:
-    """Set the threshold on the hardest corpus left, through a front end that has not heard it."""
+    """Set the thresholds on the hardest corpus left, through a front end that has not heard it."""
     rng = np.random.default_rng(0)
-    if corpus != "phone":
-        return word_tails(engine_of(front_end_without(corpus)), background("phone"), rng)
-    each = [
-        word_tails(engine_of(front_end_without(corpus_of(name))), single_words(name), rng)
-        for name in ("speech-commands", "arabic")
-    ]
-    return max(each, key=lambda tails: tails["voice"].plain.quantiles[1])
+    if corpus == "phone":
+        front_end, hardest = front_end_without(STAND_IN), single_words(STAND_IN)
+    else:
+        front_end, hardest = front_end_without(corpus), background("phone")
+    small = "phrases/a" if corpus == "commands" else "commands"
+    tails = word_tails(engine_of(front_end), hardest, rng) | foreign_tails(small, hardest, rng)
+    return tails | typical_tails(rng, corpus)
 
 
 if __name__ == "__main__":

@@ -23,8 +23,8 @@ from degradation import load_sounds, random_place
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
 from train_networks import CORPORA, background_of, corpus_of, draw_scene, load_words
-from train_pretrained import TARGET, publish
-from variants import TRAINING_CORPORA, load_variant
+from train_pretrained import TARGET, front_end_without, publish
+from variants import STAND_IN, TRAINING_CORPORA, load_variant
 
 import sklearn_tdsv as tdsv
 from sklearn_tdsv._base.batches import join_rows
@@ -96,17 +96,29 @@ def other_mood(samples: np.ndarray, rate: int, rng: np.random.Generator) -> np.n
 def scenes(
     folder: Path | None, left_out: str, parts: tuple, name: str, n_scenes: int, seed: int
 ) -> tuple:
-    """Score scenes that are plain, in another mood or noisy, half of them in the telephone band."""
-    front_end = load_variant(folder, "default", left_out).front_end_
+    """Score scenes that are plain, in another mood or noisy, half of them in the telephone band.
+
+    Those of `phone` set the threshold, so they stay plain and hold only impostors. Where it is left
+    out, another corpus stands in for it, through a front end that has not heard that corpus.
+    """
+    front_end, sets_threshold = (
+        load_variant(folder, "default", left_out).front_end_,
+        name == "phone",
+    )
+    if name == left_out == "phone":
+        name, front_end = STAND_IN, front_end_without(STAND_IN)
     engine = ready_engine(front_end, *parts, tdsv.ClusteredScoreFusion())
     rate, rng = 8000 if name == "phone" else 16_000, np.random.default_rng(seed)
     spoken, sounds = load_words(name, rate), load_sounds(CORPORA, rate)
 
     def score(takes: list, attempts: list, trials: list) -> Trials:
         how = rng.choice(["plain", "mood", "noise", "noisy takes"], p=[0.35, 0.35, 0.2, 0.1])
-        if how == "mood" and name != "phone":
+        if sets_threshold:
+            trials = [own for own in trials if own[2] == "impostor"]
+            attempts = attempts[: max(own[1] for own in trials) + 1]
+        elif how == "mood":
             attempts = [other_mood(own, rate, rng) for own in attempts]
-        elif how.startswith("nois") and name != "phone":
+        elif how != "plain":
             effect = random_place(sounds, rng)
             attempts = list(map(effect, attempts))
             takes = [list(map(effect, own)) for own in takes] if how == "noisy takes" else takes
@@ -188,7 +200,8 @@ def trials_without(
 ) -> tuple[tuple, dict[str, Trials]]:
     """Return the neural parts, and the trials of each corpus, with one corpus left out of all."""
     parts, score = memory.cache(fit_parts)(left_out), memory.cache(scenes, ignore=["parts"])
-    plan = [(*own, seed) for seed, own in enumerate(PLAN) if corpus_of(own[0]) != left_out]
+    dropped = {left_out} - {"phone"}  # `scenes` puts another corpus in the place of that one.
+    plan = [(*own, seed) for seed, own in enumerate(PLAN) if corpus_of(own[0]) not in dropped]
     found = joblib.Parallel(-1)(
         joblib.delayed(score)(folder, left_out, parts, *own) for own in plan
     )

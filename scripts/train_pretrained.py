@@ -9,7 +9,8 @@ beside it.
 
 import argparse
 import os
-from itertools import combinations
+from functools import cache
+from itertools import batched, combinations
 from pathlib import Path
 
 import numpy as np
@@ -27,13 +28,14 @@ from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._verifier.background_trials import Scored, cross_fitted_scores, score_among
 from sklearn_tdsv._verifier.calibration import Tail, shift_between, tail_of, with_margin
 from sklearn_tdsv._verifier.system import System, brevity, name_background
-from sklearn_tdsv._verifier.training import background_tail
+from sklearn_tdsv._verifier.training import background_tail, usual_colouration
 from sklearn_tdsv.datasets import load_recordings
 
 RATE = 8000
 BAND = (150, 3800)  # Outside it, telephones, mains hum and codecs differ more than voices do.
 TARGET = Path(__file__).parents[1] / "sklearn_tdsv/_verifier/pretrained/default.tdsv"
 N_DRAWS = 10
+N_IN_GROUP = 5  # Words, of which every three make a phrase.
 
 
 def background(name: str) -> Bunch:
@@ -59,10 +61,18 @@ def fit_front_end(rng: np.random.Generator, left_out: str = "") -> Pipeline:
     return front_end.fit(audio, speakers, learnedfeatures__phrases=phrases)
 
 
-def typical_tails(rng: np.random.Generator) -> dict[str, Tail]:
+@cache
+def front_end_without(corpus: str) -> Pipeline:
+    """Fit the pretrained background without a corpus. It never held `phone`."""
+    if corpus == "phone":
+        return PassphraseVerifier.pretrained().front_end_
+    return fit_front_end(np.random.default_rng(0), corpus)
+
+
+def typical_tails(rng: np.random.Generator, left_out: str = "") -> dict[str, Tail]:
     """Return the mean tails that `fit` finds on two large backgrounds; small ones lean on them."""
     found = []
-    for data in map(background, ("phone", "commands")):
+    for data in (background(own) for own in ("phone", "commands") if own != left_out):
         labels = Labels.of(len(data.audio), data.speakers, data.phrases, data.sessions)
         engine = parse_engine(make_engine()).fit_analysis(data.audio, labels)
         found.append(cross_fitted_scores(engine, engine.analyse(data.audio), labels, rng))
@@ -84,8 +94,9 @@ def joined_words(data: Bunch, labels: Labels, rng: np.random.Generator) -> tuple
         said = {
             labels.phrases[at]: audio[at][0] for at in np.flatnonzero(labels.speakers == speaker)
         }
-        for words in combinations(sorted(set(said) - {-1}), 3):
-            rows.append(((say([said[own] for own in words], RATE, rng), RATE), speaker, words))
+        for group in batched(sorted(set(said) - {-1}), N_IN_GROUP, strict=False):
+            for words in combinations(group, 3):
+                rows.append(((say([said[own] for own in words], RATE, rng), RATE), speaker, words))
     audio, speakers, phrases = zip(*rows, strict=True)
     return list(audio), Labels.of(len(audio), speakers, phrases)
 
@@ -105,11 +116,12 @@ def word_tails(engine: Engine, data: Bunch, rng: np.random.Generator) -> dict[st
 
     trials, tails = (scored(data.audio, labels), scored(*joined_words(data, labels, rng))), {}
     words = engine.analyse([data.audio[at] for at in np.flatnonzero(labels.phrases >= 0)])
-    usual = np.mean([brevity(own[0]) for own in words if own])
+    takes = [own[0] for own in words if own]
+    usual, origins = np.mean(list(map(brevity, takes))), {"colouration": usual_colouration(takes)}
     for name in ("voice", "joint"):
         one, several = (tail_of(name, own.raw, own.kinds) for own in trials)
         shift = shift_between(several, one, 1)
-        tails[name] = Tail(one.quantiles - usual * shift, {"brevity": shift})
+        tails[name] = Tail(one.quantiles - usual * shift, {"brevity": shift}, origins)
     # Free speech tells men from women better than one word does, so that a tail of both sexes
     # flatters it more. Its standard error makes up for that.
     tails["joint"] = with_margin(tails["joint"], len(set(labels.speakers)))
@@ -128,19 +140,21 @@ def system_of(engine: Engine, tails: dict[str, Tail]) -> System:
     return System(engine, name_background(engine), base_calibration=tails, calibration=tails)
 
 
+def foreign_tails(small: str, hardest: Bunch, rng: np.random.Generator) -> dict[str, Tail]:
+    """Measure a front end from one small corpus, which tells foreign voices apart less well."""
+    data = background(small)
+    front_end = make_engine(sample_rate=RATE)[:-1].fit(
+        data.audio, data.speakers, learnedfeatures__phrases=data.phrases
+    )
+    tails = word_tails(engine_of(front_end), hardest, rng)
+    return {f"foreign {name}": own for name, own in tails.items()}
+
+
 def calibrate(front_end: Pipeline, rng: np.random.Generator) -> System:
     """Fit the model's own tails, and those that `fit` falls back on."""
     # The hardest speech at hand: short words that the front end does not know, on like channels.
     engine, hardest = engine_of(front_end), background("phone")
-    tails = word_tails(engine, hardest, rng)
-    # A front end from one small corpus tells foreign voices apart less well than this one.
-    data = background("commands")
-    small = make_engine(sample_rate=RATE)[:-1].fit(
-        data.audio, data.speakers, learnedfeatures__phrases=data.phrases
-    )
-    tails |= {
-        f"foreign {name}": own for name, own in word_tails(engine_of(small), hardest, rng).items()
-    }
+    tails = word_tails(engine, hardest, rng) | foreign_tails("commands", hardest, rng)
     return system_of(engine, tails | typical_tails(rng))
 
 

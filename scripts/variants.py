@@ -7,6 +7,7 @@ from sklearn_tdsv._base.container import from_container
 from sklearn_tdsv._template import network
 
 TRAINING_CORPORA = ("phone", "commands", "arabic")  # Each is left out in turn.
+STAND_IN = "arabic"  # Its impostors score highest after those of `phone`, which set the thresholds.
 SHIPPED_NETWORKS = dict(network.shipped_networks())
 
 

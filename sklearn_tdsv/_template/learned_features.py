@@ -15,6 +15,7 @@ from sklearn_tdsv._base.recording import Recording
 from sklearn_tdsv._base.transformer import numbered_names
 from sklearn_tdsv._base.utterance import Provenance, fingerprint
 from sklearn_tdsv._base.validation import as_recordings, check_stored_array, label_codes
+from sklearn_tdsv._template.colouration import colouration
 from sklearn_tdsv._template.projection import Excerpt, learn_projections, make_excerpt
 from sklearn_tdsv._template.spaces import EmbeddedUtterance
 from sklearn_tdsv._template.trajectories import BACKWARD_SIGNS, N_INPUTS, Analyser
@@ -232,6 +233,7 @@ class LearnedFeatures(FrontEnd):
                 "voice_commonness": unknown,
                 "phrase_commonness": unknown,
                 "snr": np.full(len(inputs), speech.snr, np.float32),
+                "colouration": np.full(len(inputs), colouration(analyser, energies, speech), "f4"),
             },
             front_end=self.provenance_,
         )

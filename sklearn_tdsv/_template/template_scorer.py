@@ -264,7 +264,8 @@ class TemplateScorer(SpeakerModel):
     def keep_for_enrollment(self, utterance: Utterance) -> Utterance:
         """Drop the backward frames, and the phrase space of free speech."""
         names = ["voice_commonness"]
-        names += [] if utterance.free_speech else ["phrase", "phrase_commonness"]
+        if not utterance.free_speech:
+            names += ["phrase", "phrase_commonness", *{"colouration"} & set(utterance.columns)]
         return replace(utterance, columns={name: utterance.columns[name] for name in names})
 
     def make_models(

@@ -106,13 +106,16 @@ class Analyser:
         """Pad a waveform, and pool its spectra through `bank`."""
         return band_energies(self.pad(samples), self.framing, self.bank)
 
+    def log_bands(self, energies: np.ndarray, speech: SpeechFrames) -> np.ndarray:
+        """Return the log of each band's energy, over the mean of the speech and with a floor."""
+        bands = energies[:, :-1] * speech.gains[:, None]
+        return np.log(bands / bands[speech.frames].mean() + _FLOOR)
+
     def trajectories(self, energies: np.ndarray, speech: SpeechFrames) -> np.ndarray:
         """Return a row of `N_INPUTS` numbers for each kept frame."""
         if not len(speech.frames):
             return np.zeros((0, N_INPUTS), np.float32)
-        bands = energies[:, :-1] * speech.gains[:, None]
-        level = bands[speech.frames].mean()
-        cepstra = np.log(bands / level + _FLOOR) @ dct_matrix(_N_FILTERS, N_CEPSTRA)
+        cepstra = self.log_bands(energies, speech) @ dct_matrix(_N_FILTERS, N_CEPSTRA)
         mean = cepstra[speech.frames].mean(axis=0)
         mean[1:] *= _MEAN_REMOVED
         return in_context(cepstra - mean, _SHAPES, speech.kept)

@@ -144,7 +144,9 @@ def calibrated(
         joint = calibration["joint"].deviates(raw.evidence["joint"], conditions)
         # Saying the pass-phrase again is no new evidence, and may only count against.
         values["voice"] = np.where(is_repeat, np.minimum(joint, values["voice"]), joint)
-    values["voice"] = values["voice"] - _GROWTH_COST * conditions.get("growth", 0)
+    usual = calibration["voice"].origins.get("colouration", 0)
+    lift = np.maximum(conditions.get("colouration", 0) - usual, 0)
+    values["voice"] = values["voice"] - lift - _GROWTH_COST * conditions.get("growth", 0)
     # Other words fail the voice too, so the words are blamed only where the voice seems right.
     is_words = (values.get("phrase", np.inf) < values["voice"]) & (values["voice"] > _DEVIATES[0])
     reasons = np.full(len(is_words), "no match", object)

@@ -76,12 +76,19 @@ def brevity(take: Utterance) -> float:
     return float(np.interp(np.log(loud), np.log(_LOUD_FRAMES), (1, 0)))
 
 
+def colouration_of(take: Utterance) -> float:
+    """Return the deviates by which its channel lifts impostors; NaN if no front end told."""
+    return float(take.columns["colouration"].mean()) if "colouration" in take.columns else np.nan
+
+
 def enrollment_conditions(speech: Sequence[Speech]) -> dict[str, float]:
     """Measure what, in an enrollment, makes impostors score higher."""
     takes = [own[0] for own in speech if not own[0].free_speech]
     n_frames = sum(len(own[0]) for own in speech)
     return {
         "brevity": float(np.mean(list(map(brevity, takes)))),
+        # An impostor need match only one take well.
+        "colouration": float(np.fmax.reduce(list(map(colouration_of, takes)))),
         "takes": math.log(len(takes)),
         "free_speech": math.log(n_frames / sum(map(len, takes))),
     }
@@ -269,6 +276,10 @@ class System:
             name: np.array([own.conditions[name] for own in people])[trials.person_of]
             for name in people[0].conditions
         }
+        # Takes of format 1 do not tell their channel. It lifts only attempts that share it.
+        untold = np.isnan(found["colouration"])
+        of_attempts = [colouration_of(trials.speech[at][0]) for at in trials.test_of[untold]]
+        found["colouration"][untold] = np.nan_to_num(of_attempts)
         if not len(self.known_phrases.bounds):
             return found | {"novelty": np.ones(len(trials.person_of))}
         # An attempt that can pass holds the phrase too, and counts as one more take of it.

@@ -11,6 +11,7 @@ from sklearn_tdsv._base.blas import single_threaded_blas
 from sklearn_tdsv._base.errors import taken_from
 from sklearn_tdsv._base.progress import Progress, logger
 from sklearn_tdsv._base.recording import Recording
+from sklearn_tdsv._base.utterance import Utterance
 from sklearn_tdsv._base.validation import Labels
 from sklearn_tdsv._scores.engine import Engine
 from sklearn_tdsv._template.template_scorer import MAX_PHRASE_SECONDS
@@ -28,7 +29,7 @@ from sklearn_tdsv._verifier.calibration import (
 from sklearn_tdsv._verifier.hearing import analyse_speech
 from sklearn_tdsv._verifier.known_phrases import find_phrases, learn_phrases
 from sklearn_tdsv._verifier.policy import threshold_for
-from sklearn_tdsv._verifier.system import System, Trials, brevity, name_background
+from sklearn_tdsv._verifier.system import System, Trials, brevity, colouration_of, name_background
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, repeat_takes
 
 _MOST_BACKGROUND = 4000  # Recordings held in memory after the first step.
@@ -86,6 +87,11 @@ def background_tail(name: str, scenarios: dict[str, Scored]) -> Tail | None:
     return plain._replace(shifts={"novelty": deviate} | shifts)
 
 
+def usual_colouration(takes: Sequence[Utterance]) -> float:
+    """Return the mean of the takes that a tail was fitted on, for which it already allows."""
+    return float(np.nan_to_num(list(map(colouration_of, takes))).mean())
+
+
 def _for_new_speakers(tail: Tail, n_speakers: int, typical: Tail | None) -> Tail:
     """Allow for the close pairs of voices that a small background may lack.
 
@@ -107,7 +113,7 @@ def _for_shorter_phrases(tail: Tail, briefest: float) -> Tail:
     No trial shows what it costs with this engine. With the pretrained ones it is at most 0.6.
     """
     shifts = tail.shifts | {"brevity": np.full(3, tail.spread)}
-    return Tail(tail.quantiles, shifts, {"brevity": briefest})
+    return Tail(tail.quantiles, shifts, tail.origins | {"brevity": briefest})
 
 
 def _with_unseen(tail: Tail, strict: Tail, briefest: float, least_novelty: np.ndarray) -> Tail:
@@ -118,7 +124,7 @@ def _with_unseen(tail: Tail, strict: Tail, briefest: float, least_novelty: np.nd
         strict.shifts["brevity"], shift_between(if_new, strict.plain, max(1 - briefest, 0.2))
     )
     shifts = tail.shifts | {"novelty": novelty, "brevity": shorter}
-    return Tail(tail.quantiles, shifts, {"brevity": briefest})
+    return Tail(tail.quantiles, shifts, tail.origins | {"brevity": briefest})
 
 
 def _joint_after(voice: Tail, before: Calibration) -> Tail:
@@ -184,13 +190,14 @@ def fit_system(
         for own in rounds
     ]
     n_speakers = len(set(speakers) - {-1}) or len(kept)
+    takes = [analysed[at][0] for at in spoken if labels.phrases[at] >= 0]
     found: dict[str, Tail | None] = {}
     for name in KEEPS_OUT:
         tails = list(filter(None, (background_tail(name, own) for own in rounds)))
         typical = (pretrained or {}).get(f"typical {name}")
-        found[name] = _for_new_speakers(_strictest(tails), n_speakers, typical) if tails else None
-    lengths = [brevity(analysed[at][0]) for at in spoken if labels.phrases[at] >= 0]
-    briefest = float(np.quantile(lengths, 0.99)) if lengths else 0.0
+        tail = _for_new_speakers(_strictest(tails), n_speakers, typical) if tails else None
+        found[name] = tail and tail._replace(origins={"colouration": usual_colouration(takes)})
+    briefest = float(np.quantile(list(map(brevity, takes)), 0.99)) if takes else 0.0
     if not pretrained:
         for name in ("voice", "joint", "first"):
             if tail := found[name]:
@@ -262,7 +269,9 @@ def calibrate_system(
     # The trials speak for enrollments like theirs. One that goes further gets a higher bar.
     origins = {name: max(own.conditions[name] for own in people) for name in people[0].conditions}
     origins["brevity"] = float(np.mean([own.conditions["brevity"] for own in people]))
-    share_new = system.conditions(people, trials)["novelty"].mean()
+    conditions = system.conditions(people, trials)
+    origins["colouration"] = float(conditions["colouration"].mean())
+    share_new = conditions["novelty"].mean()
     with_more = None
     if not all(model.allows_for_enrollment_size for model in system.engine.models):
         more = system.people([repeat_takes(own, _MORE_TAKES) for own in voiceprints])
