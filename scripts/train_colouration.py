@@ -43,9 +43,7 @@ PLAN = [
     ("synthetic", "pretrained", 30),
 ]
 N_CHANNELS = 3  # For each scene, beside the one that it was recorded through.
-# One deviate of the voice score after a typical `fit`. The pretrained tails are up to a third
-# wider, which makes up for a regression's falling short of the largest lifts.
-DEVIATE = 0.075
+DEVIATE = 0.075  # Of the voice score, after a typical `fit`.
 
 
 def lifts(pretrained: Pipeline, name: str, background: str, n_scenes: int, seed: int) -> tuple:

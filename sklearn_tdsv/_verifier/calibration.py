@@ -21,6 +21,8 @@ LOWEST_DEVIATE = -50.0
 # Added takes come from more sessions than any that a tail was fitted on, and impostors gain from
 # each. In deviates for each factor of e, as measured on telephone calls.
 _GROWTH_COST = 0.1
+# An estimate of a channel's lift falls short of the largest, and those let impostors in.
+_COLOURATION_COST = 1.25
 # A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
 WRONG_PHRASE_ALLOWANCE = 3
 # The kind of non-target trial that each evidence must keep out. "joint" is the voice in both
@@ -145,7 +147,7 @@ def calibrated(
         # Saying the pass-phrase again is no new evidence, and may only count against.
         values["voice"] = np.where(is_repeat, np.minimum(joint, values["voice"]), joint)
     usual = calibration["voice"].origins.get("colouration", 0)
-    lift = np.maximum(conditions.get("colouration", 0) - usual, 0)
+    lift = _COLOURATION_COST * np.maximum(conditions.get("colouration", 0) - usual, 0)
     values["voice"] = values["voice"] - lift - _GROWTH_COST * conditions.get("growth", 0)
     # Other words fail the voice too, so the words are blamed only where the voice seems right.
     is_words = (values.get("phrase", np.inf) < values["voice"]) & (values["voice"] > _DEVIATES[0])
