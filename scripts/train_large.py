@@ -180,9 +180,10 @@ def fit_large(
     words = words.with_models({}).set_params(near_misses=tuple(near_misses.tolist()))
     fusion = fit_fusion(corpora, n_clusters)
     engine = ready_engine(default.front_end_, networks, words, FrozenEstimator(fusion))
+    first = default.system_.calibration["voice"]
     tails = {
-        "voice": voice_tail(corpora, fusion),
-        "first": default.system_.calibration["voice"],
+        "voice": voice_tail(corpora, fusion)._replace(origins=first.origins),
+        "first": first,
         "phrase": Tail(engine.known_tails["phrase"], {}),
     }
     # What `fit` starts from: it learns the first front end anew, and keeps the rest.

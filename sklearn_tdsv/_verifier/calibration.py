@@ -23,6 +23,7 @@ LOWEST_DEVIATE = -50.0
 _GROWTH_COST = 0.1
 # An estimate of a channel's lift falls short of the largest, and those let impostors in.
 _COLOURATION_COST = 1.25
+_ORDINARY_COLOURATION = 0.2  # Of speech from most microphones; for a tail that names none.
 # A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
 WRONG_PHRASE_ALLOWANCE = 3
 # The kind of non-target trial that each evidence must keep out. "joint" is the voice in both
@@ -146,7 +147,7 @@ def calibrated(
         joint = calibration["joint"].deviates(raw.evidence["joint"], conditions)
         # Saying the pass-phrase again is no new evidence, and may only count against.
         values["voice"] = np.where(is_repeat, np.minimum(joint, values["voice"]), joint)
-    usual = calibration["voice"].origins.get("colouration", 0)
+    usual = calibration["voice"].origins.get("colouration", _ORDINARY_COLOURATION)
     lift = _COLOURATION_COST * np.maximum(conditions.get("colouration", 0) - usual, 0)
     values["voice"] = values["voice"] - lift - _GROWTH_COST * conditions.get("growth", 0)
     # Other words fail the voice too, so the words are blamed only where the voice seems right.
