@@ -136,7 +136,10 @@ def scenes(
         brevity = {n: enrollment_conditions(own)["brevity"] for n, own in people.items()}
         return Trials(kinds, columns, np.array([brevity[own] for own in model_of]))
 
-    drawn = (draw_scene(spoken, name != "phrases/a", rate, rng) for _ in range(n_scenes))
+    drawn = (
+        draw_scene(spoken, name != "phrases/a", rate, rng, varies=not sets_threshold)
+        for _ in range(n_scenes)
+    )
     return tuple(join_rows([score(*own) for own in drawn if own]))  # As a cache can hold it.
 
 
@@ -180,10 +183,10 @@ def fit_large(
     words = words.with_models({}).set_params(near_misses=tuple(near_misses.tolist()))
     fusion = fit_fusion(corpora, n_clusters)
     engine = ready_engine(default.front_end_, networks, words, FrozenEstimator(fusion))
-    first = default.system_.calibration["voice"]
     tails = {
-        "voice": voice_tail(corpora, fusion)._replace(origins=first.origins),
-        "first": first,
+        # A channel lifts CAM++ as well, so even an ordinary colouration counts.
+        "voice": voice_tail(corpora, fusion)._replace(origins={"colouration": 0.0}),
+        "first": default.system_.calibration["voice"],
         "phrase": Tail(engine.known_tails["phrase"], {}),
     }
     # What `fit` starts from: it learns the first front end anew, and keeps the rest.

@@ -146,8 +146,13 @@ def near_miss(phrase: list[str], others: list[str], rng: np.random.Generator) ->
     return [*phrase[:at], *([rng.choice(others)] if how == "change" else []), *phrase[at + 1 :]]
 
 
-def draw_scene(words: Words, joins: bool, rate: int, rng: np.random.Generator) -> tuple | None:
-    """Draw a phrase; return some speakers' takes, attempts, and (model, attempt, kind) trials."""
+def draw_scene(
+    words: Words, joins: bool, rate: int, rng: np.random.Generator, *, varies: bool = True
+) -> tuple | None:
+    """Draw a phrase; return some speakers' takes, attempts, and (model, attempt, kind) trials.
+
+    If it `varies`, half of the scenes have their attempts from another session.
+    """
     vocabulary = sorted({word for own in words.values() for word in own})
     n_words = rng.choice([1, 1, 2, 3, 4, 5]) if joins else 1
     phrase = list(rng.choice(vocabulary, n_words, replace=False))
@@ -182,7 +187,7 @@ def draw_scene(words: Words, joins: bool, rate: int, rng: np.random.Generator) -
             spoken(who, near_miss(phrase, others, rng), -1),
             part if model % 2 else own[::-1],
         ]
-    if rng.random() < 0.5:
+    if varies and rng.random() < 0.5:
         attempts = [other_session(own, rate, rng) for own in attempts]
     return takes, attempts, trials
 
