@@ -31,6 +31,9 @@ LEFT_OUT = {
     "sentences": "",
     "pins/english": "",
     "pins/arabic": "arabic",
+    # Nor was any part of their design chosen on these. Keep it so.
+    "bengali/digits": "",
+    "bengali/pins": "",
 }
 N_TRIALS = 1500  # Of each kind in `other_corpora`.
 

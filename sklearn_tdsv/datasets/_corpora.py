@@ -69,6 +69,7 @@ CORPORA: dict[str, tuple[str, Callable[[Path, Path], None]]] = {
     "phrases": ("arabic", partial(_from_recipe, "phrases")),
     "pins/english": ("fsdd", partial(_from_recipe, "english_pins")),
     "pins/arabic": ("arabic", partial(_from_recipe, "arabic_pins")),
+    "bengali": ("bengali", partial(_from_recipe, "bengali")),
     **{key: (key, partial(_as_it_is, key)) for key in _AS_THEY_ARE.split()},
 }
 
@@ -98,9 +99,9 @@ def fetch_corpus(
     ----------
     name : str
         A protocol: "phone", "commands", "sentences", "fsdd" (which holds ``one`` and ``three``),
-        "phrases" (``a`` and ``b``), "pins/english" or "pins/arabic". Or more speech and sounds:
-        "an4", "sounds", "arabic", "common-voice", "esc-10", "hyke", "librispeech",
-        "speech-commands" or "speechocean".
+        "phrases" (``a`` and ``b``), "pins/english", "pins/arabic" or "bengali" (``digits`` and
+        ``pins``). Or more speech and sounds: "an4", "sounds", "arabic", "common-voice", "esc-10",
+        "hyke", "librispeech", "speech-commands" or "speechocean".
     folder : path, default=None
         The folder of corpora; by default ``tdsv`` in `data_home`.
     source : path or URL, default=None

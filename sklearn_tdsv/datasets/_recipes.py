@@ -3,6 +3,8 @@
 They draw from `RandomState`, whose streams are the same in every version of NumPy.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import product
@@ -21,6 +23,7 @@ DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight"
 _ARABIC_SPEAKERS = [f"s{number:02}" for number in range(1, 31)]
 _ARABIC_ROUNDS = (1, 3, 5, 4)  # Three sessions or takes, and then the attempts at a PIN.
 _FSDD_SPEAKERS = ("george", "jackson", "lucas", "nicolas", "theo", "yweweler")
+_BENGALI_DIGITS = ("sunno", "ek", "dui", "tin", "char", "panch", "choy", "sat", "aat", "noi")
 _N_TAKES = 3
 
 # The file in which a speaker says a word for the n-th time.
@@ -103,9 +106,11 @@ def build_phrases(root: Path, folder: Path) -> None:
 
 
 def _near_misses(pin: str, rng: np.random.RandomState) -> dict[str, str]:
-    """Change one digit; and either swap two neighbours or drop one."""
-    at, pair = rng.randint(len(pin)), rng.randint(len(pin) - 1)
+    """Change one digit; and, if there are more, either swap two neighbours or drop one."""
+    at, pair = rng.randint(len(pin)), rng.randint(max(len(pin) - 1, 1))
     other = rng.choice([own for own in "0123456789" if own != pin[at]])
+    if len(pin) == 1:
+        return {"changed": other}
     second = (
         {"swapped": pin[:pair] + pin[pair + 1] + pin[pair] + pin[pair + 2 :]}
         if rng.random_sample() < 0.5
@@ -129,7 +134,7 @@ def _build_pins(
         return path
 
     enroll, trials = [], []
-    for who, pin in product(speakers, pins):
+    for who, pin in product(speakers, dict.fromkeys(pins)):
         model = f"{who}_{pin}"
         enroll += [(model, who, pin, say(who, pin, take)) for take in range(_N_TAKES)]
         for take in attempts:
@@ -155,3 +160,32 @@ def build_english_pins(root: Path, folder: Path) -> None:
 def build_arabic_pins(root: Path, folder: Path) -> None:
     """Write three PINs of each Arabic speaker, with their own near misses."""
     _build_pins(folder, _arabic(root), _ARABIC_SPEAKERS, (4, 4, 6), n_attempts=1)
+
+
+def _bengali_takes(root: Path, n_takes: int) -> dict[str, list[list[Path]]]:
+    """Choose takes of each digit by each speaker, spread over their files.
+
+    A file's name holds the speaker's among other words, and some files are copies.
+    """
+    found: dict[str, list[dict[bytes, Path]]] = defaultdict(lambda: [{} for _ in DIGITS])
+    for digit, name in enumerate(_BENGALI_DIGITS):
+        for path in sorted((root / name).glob("*.wav"), key=lambda own: own.name):
+            for word in set(re.findall("[a-z]+", path.stem.lower())) - {"khz", "m", "f"}:
+                found[word][digit].setdefault(path.read_bytes(), path)
+    return {
+        who: [list(own.values())[:: len(own) // n_takes] for own in digits]
+        for who, digits in sorted(found.items())
+        if min(map(len, digits)) >= n_takes
+    }
+
+
+def build_bengali(root: Path, folder: Path) -> None:
+    """Write single digits and PINs of each Bengali speaker, with their own near misses."""
+    takes = _bengali_takes(root, _N_TAKES + 2)
+    paths = dict(zip((f"s{n:02}" for n in range(len(takes))), takes.values(), strict=True))
+
+    def find(who: str, word: str, take: int) -> Path:
+        return paths[who][DIGITS.index(word)][take]
+
+    for name, lengths in (("digits", (1,) * 6), ("pins", (4, 4, 6))):
+        _build_pins(folder / name, find, list(paths), lengths, n_attempts=2)

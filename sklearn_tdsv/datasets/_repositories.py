@@ -71,6 +71,13 @@ REPOSITORIES = {
         "24fbba6659a32b0a835684cf55489b9709c68940213666170b0369b237d2968d",
         "Arabic Speech Commands, by Ghandoura, Hjabo and Al Dakkak (2021), CC BY 4.0",
     ),
+    "bengali": Repository(
+        "BachchuPaul/Bengali-Isolated-Spoken-Digit",
+        "5c5a23d89e3648e9556486475cd840ab560a6957",
+        r"[a-z]+/[\w ()]+\.wav",
+        "6614ff6c9f55bde177a5516751eb00b479ec1b55b51671c24b4fdbacaa05a591",
+        "Bengali digits, by Paul and Phadikar (2023). No licence is stated, so only measure on it",
+    ),
     "commands": Repository(
         "thegtagamer/PICO-tinyML-benchmark",
         "c66f6b0d78fe9218f6de9d07189691cfae077bee",

@@ -16,7 +16,7 @@ import pytest
 import soundfile
 
 from sklearn_tdsv import datasets
-from sklearn_tdsv.datasets._recipes import DIGITS
+from sklearn_tdsv.datasets._recipes import _BENGALI_DIGITS, DIGITS
 from sklearn_tdsv.datasets._repositories import REPOSITORIES
 
 
@@ -101,6 +101,21 @@ def test_the_command_builds_real_protocols_from_a_clone(corpora, tdsv, tmp_path,
     (tmp_path / "a/fsdd/SOURCE.txt").unlink()
     assert "holds other files" in fetch(tmp_path / "a")[2]
     assert "There are: phone" in tdsv("fetch", "rsr2015")[2]
+
+
+def test_bengali_finds_its_speakers_in_untidy_names_and_skips_copies(tmp_path, monkeypatch):
+    names = {"Aa_{}_18KHz ({})": range(5), "{}_bb_M_{}": range(7), "cc_{} {}": [0, 1, 2, 3, 3]}
+    for digit, (name, takes) in product(_BENGALI_DIGITS, names.items()):
+        (folder := tmp_path / "clone" / digit).mkdir(parents=True, exist_ok=True)
+        for n, take in enumerate(takes):
+            tone = np.sin(np.arange(400) * (1 + take + len(name)) / 20) / 2
+            soundfile.write(folder / f"{name.format(digit, n)}.wav", tone, 16_000)
+    expect_clone(monkeypatch, "bengali", tmp_path / "clone")
+    built = datasets.fetch_corpus("bengali", tmp_path, source=tmp_path / "clone")
+    digits, pins = (datasets.load_protocol(built / own) for own in ("digits", "pins"))
+    assert set(digits.test_speakers) == {"s00", "s01"}
+    assert Counter(pins.kinds) == {"target": 12, "impostor_known": 12, "wrong_phrase": 24}
+    assert len(set(Counter(digits.kinds).values())) == 1
 
 
 def test_phrases_has_larchers_counts(tmp_path, monkeypatch):

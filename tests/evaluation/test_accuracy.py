@@ -14,10 +14,14 @@ from sklearn_tdsv.evaluation import error_table, evaluate
 KINDS = ("impostor_known", "impostor_unknown", "wrong_phrase")
 
 
+def errors(protocol, scores, threshold):
+    table = error_table(protocol.kinds, scores, threshold)
+    return {name: 100 * np.array([table[kind][name] for kind in KINDS]) for name in table[KINDS[0]]}
+
+
 def run(protocol, *arguments, **options):
     result = evaluate(protocol, *arguments, **options)
-    table = error_table(protocol.kinds, result.scores, result.threshold)
-    return {name: 100 * np.array([table[kind][name] for kind in KINDS]) for name in table[KINDS[0]]}
+    return errors(protocol, result.scores, result.threshold)
 
 
 def test_larchers_table_2(corpora):
@@ -52,7 +56,11 @@ def test_without_phrase_labels_the_threshold_still_holds(corpora):
 def test_the_pretrained_model_on_speakers_it_never_heard(corpora):
     for name, baseline in (("phone", [19.3, 16.2, 35.5]), ("fsdd/three", [10, 5, 10])):
         protocol = datasets.load_protocol(corpora / name)
-        strict, lax = (run(protocol, PassphraseVerifier.pretrained(rate)) for rate in (0.01, 0.015))
+        scores = evaluate(protocol, PassphraseVerifier.pretrained()).scores
+        strict, lax = (
+            errors(protocol, scores, PassphraseVerifier.pretrained(rate).threshold_)
+            for rate in (0.01, 0.015)
+        )
         assert (strict["eer"] < baseline).all()
         assert (strict["false_accept"] <= [2, 2, 5]).all() and strict["false_reject"][0] < 45
         assert (lax["false_accept"] <= [3, 3, 5]).all() and lax["false_reject"][0] < 40
