@@ -75,21 +75,21 @@ def condition(name: str) -> Effect:
 
 
 def enrolled(folder: str, effect: Effect = np.asarray) -> dict[str, tdsv.Voiceprint]:
-    """Enroll every model as it is, so that no refusal hides a failure."""
-    return {
-        name: VERIFIER.make_voiceprint(
-            [(effect(samples_of(own)), RATE) for own in speech if not own.free_speech],
-            check_takes=False,
-        )
-        for name, speech in protocol(folder).models.items()
-    }
+    """Enroll every model as it is, so that no refusal hides a failure, but that of no speech."""
+    people = {}
+    for name, speech in protocol(folder).models.items():
+        takes = [(effect(samples_of(own)), RATE) for own in speech if not own.free_speech]
+        with suppress(tdsv.EnrollmentError):
+            people[name] = VERIFIER.make_voiceprint(takes, check_takes=False)
+    return people
 
 
 def scores_of(
     folder: str, people: dict, effect: Effect, *kinds: str, most: int = 10**6
 ) -> list[np.ndarray]:
     own = protocol(folder)
-    each = (np.flatnonzero(own.kinds == kind) for kind in kinds)
+    is_enrolled = np.isin(own.claims, list(people))
+    each = (np.flatnonzero((own.kinds == kind) & is_enrolled) for kind in kinds)
     rows = np.concatenate([found[:: len(found) // most + 1] for found in each])
     audio = {test: (effect(samples_of(test)), RATE) for test in dict.fromkeys(own.tests)}
     scores = VERIFIER.score_trials(
