@@ -18,7 +18,7 @@ lint: .venv/has-dev
 	$(BIN)/mypy
 
 docs: .venv/has-dev
-	$(BIN)/sphinx-build -W --keep-going -q docs build/html
+	$(BIN)/sphinx-build -W --keep-going -q $(SPHINXOPTS) docs build/html
 
 # From nothing to the tables of docs/accuracy.md. SOURCE may name a folder of clones.
 reproduce: .venv/has-bench

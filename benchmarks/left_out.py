@@ -3,7 +3,7 @@
     python scripts/leave_out.py FOLDER
     python benchmarks/left_out.py FOLDER [--only SECTION ...] [--size SIZE]
 
-`other_corpora` runs the shipped verifiers, on what `tdsv fetch hyke speechocean` builds.
+It also needs `tdsv fetch bengali hyke speechocean`, and runs the shipped verifiers there.
 """
 
 import argparse

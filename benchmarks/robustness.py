@@ -135,7 +135,7 @@ def noise() -> None:
 
 
 def channel(name: str) -> Effect:
-    """Make a filter or a measured room, none of them trained on as such."""
+    """Make a fixed filter, or a measured room."""
     if name == "room":
         response = samples_of(min(corpus("sounds/rooms").iterdir()))
         return lambda samples: signal.fftconvolve(samples, response)[: len(samples) + RATE // 5]

@@ -1,4 +1,4 @@
-"""Train the small networks in sklearn_tdsv/_template/networks.bin.
+"""Train the small networks in sklearn_tdsv/_template/networks.bin, but that of colouration.
 
     python scripts/train_networks.py [--only NETWORK ...]
 
@@ -371,7 +371,7 @@ if __name__ == "__main__":
     networks = dict(network.shipped_networks())
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument(
-        "--only", nargs="+", choices=networks, help="networks to replace; the others stay"
+        "--only", nargs="+", choices=[*FITS, "speech"], help="networks to replace; the others stay"
     )
     wanted = set(parser.parse_args().only or networks)
     if on_trials := wanted & set(FITS):
