@@ -27,7 +27,13 @@ from sklearn_tdsv._verifier.hearing import (
 from sklearn_tdsv._verifier.judging import evidence_for
 from sklearn_tdsv._verifier.names import canonical_word
 from sklearn_tdsv._verifier.system import System, brevity
-from sklearn_tdsv._verifier.take_checks import examine, find_problems, is_same_recording, too_noisy
+from sklearn_tdsv._verifier.take_checks import (
+    examine,
+    find_problems,
+    is_same_recording,
+    judged_together,
+    too_noisy,
+)
 from sklearn_tdsv._verifier.voiceprint import (
     Entry,
     Voiceprint,
@@ -89,7 +95,7 @@ def _check_quality(
     system: System, heard: Sequence[Heard], earlier: Sequence[Speech] = (), *, is_word: bool = False
 ) -> None:
     """Refuse poor recordings, copies, and takes not of one phrase with the `earlier` ones."""
-    sounds = examine(heard)
+    sounds = judged_together(heard, examine(heard))
     problems = [
         find_problems(*own, *[_LEAST_WORD_SNR] * is_word) for own in zip(heard, sounds, strict=True)
     ]

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -101,6 +103,19 @@ def _listen(heard: Heard) -> Sound:
 def examine(heard: Sequence[Heard]) -> list[Sound]:
     """Examine recordings that a front end has already accepted."""
     return map_items(_listen, heard, None)
+
+
+def judged_together(heard: Sequence[Heard], sounds: Sequence[Sound]) -> list[Sound]:
+    """Let the takes of a set vouch for one that is doubtful, but not for a plain noise.
+
+    One short word gives the network little to go on.
+    """
+    is_take = [not own.recording.free_speech for own in heard]
+    usual = fmean(own.speech_odds for own in compress(sounds, is_take))
+    return [
+        own._replace(speech_odds=usual) if take and PLAIN_NOISE < own.speech_odds < usual else own
+        for own, take in zip(sounds, is_take, strict=True)
+    ]
 
 
 def speech_odds_at(

@@ -121,6 +121,16 @@ def test_noises_do_not_enroll(corpora):
     assert n_enrolled <= 5
 
 
+def test_clear_takes_vouch_for_a_doubtful_one_but_for_no_noise(corpora):
+    verifier = PassphraseVerifier.pretrained()
+    takes = datasets.load_protocol(corpora / "commands").models["d962e5ac_go"]
+    assert "no speech" in verifier.check_take(takes[1]).problems
+    assert verifier.make_voiceprint(takes).n_takes == 3
+    for path in (corpora / "sounds/noises").iterdir():
+        with pytest.raises(EnrollmentError):
+            verifier.make_voiceprint([takes[2], path])
+
+
 @pytest.mark.parametrize("where", ["under", "before"])
 def test_a_sound_in_both_recordings_lets_no_impostor_in(corpora, where):
     protocol, verifier = (
