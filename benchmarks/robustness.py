@@ -234,16 +234,17 @@ def sound_alone() -> None:
 
 
 def second_utterances() -> None:
-    """Put the same sound under the takes, the free speech, and both utterances of `phone`."""
+    """Give the takes, the free speech and both utterances of `phone` one sound or channel."""
     own = protocol("phone")
     rows = np.flatnonzero(np.isin(own.kinds, ["target", "impostor_known"]))
 
     def row(name: str) -> list[str]:
-        under = stretch(name) if name != "none" else np.zeros(1)
+        under = np.zeros(1) if name in ("none", *BANDS) else stretch(name)
+        effect = channel(name) if name in BANDS else np.asarray
 
         @cache
         def heard(audio: tdsv.Recording) -> tdsv.Recording:
-            samples = mix(np.pad(samples_of(audio), 2400), under, RATE, 10)
+            samples = effect(mix(np.pad(samples_of(audio), 2400), under, RATE, 10))
             return tdsv.Recording((samples, RATE), free_speech=audio.free_speech)
 
         people = {
@@ -260,8 +261,8 @@ def second_utterances() -> None:
         ]
 
     print_table(
-        ["Sound", "Impostors accepted", "Owners rejected"],
-        map(row, ("none", "music", "ticking", "talk")),
+        ["Sound or channel", "Impostors accepted", "Owners rejected"],
+        map(row, ("none", "music", "ticking", "talk", "telephone", "intercom")),
     )
 
 

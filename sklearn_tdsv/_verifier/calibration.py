@@ -143,13 +143,15 @@ def calibrated(
         first = calibration["first"].deviates(raw.evidence["first"], conditions)
         most = np.where(raw.shares_sound, np.maximum(first, UNPROVEN), np.inf)
         values["voice"] = np.minimum(values["voice"], most)
-    if is_repeat is not None:
-        joint = calibration["joint"].deviates(raw.evidence["joint"], conditions)
-        # Saying the pass-phrase again is no new evidence, and may only count against.
-        values["voice"] = np.where(is_repeat, np.minimum(joint, values["voice"]), joint)
     usual = calibration["voice"].origins.get("colouration", _ORDINARY_COLOURATION)
     lift = _COLOURATION_COST * np.maximum(conditions.get("colouration", 0) - usual, 0)
-    values["voice"] = values["voice"] - lift - _GROWTH_COST * conditions.get("growth", 0)
+    values["voice"] = values["voice"] - lift
+    if is_repeat is not None:
+        # The channel lifts both of the scores in this sum.
+        joint = calibration["joint"].deviates(raw.evidence["joint"], conditions) - 2 * lift
+        # Saying the pass-phrase again is no new evidence, and may only count against.
+        values["voice"] = np.where(is_repeat, np.minimum(joint, values["voice"]), joint)
+    values["voice"] = values["voice"] - _GROWTH_COST * conditions.get("growth", 0)
     # Other words fail the voice too, so the words are blamed only where the voice seems right.
     is_words = (values.get("phrase", np.inf) < values["voice"]) & (values["voice"] > _DEVIATES[0])
     reasons = np.full(len(is_words), "no match", object)

@@ -53,6 +53,19 @@ def test_a_narrow_channel_lets_no_more_impostors_in(protocol, people):
     assert accepted(verifier, protocol, people, "target") > 0.25
 
 
+def test_a_second_utterance_is_charged_for_the_channel_too(verifier, takes_of):
+    def scores(colouration):
+        [take] = speech_of(verifier.make_voiceprint(takes_of(0)[:1]))
+        take[0].columns["colouration"][:] = colouration
+        person = join_entries(verifier.background_, [make_entry(take)])
+        decisions = (verifier.verify(person, takes_of(1)[3], own) for own in (None, second))
+        return np.array([own.evidence["voice"] for own in decisions])
+
+    second = takes_of(1, None)[0]
+    alone, joint = scores(1) - scores(2)
+    assert alone >= 1 and joint == pytest.approx(2 * alone)
+
+
 def test_takes_that_do_not_tell_their_channel_go_by_the_attempt(protocol, people):
     """As those of format 1 do not."""
 
