@@ -53,7 +53,8 @@ def large_engine(learned: list, networks: tuple, words: object, fusion: object) 
     """Put the three front ends, their speaker models and two conditions before a fusion."""
     embeddings, whisper = map(FrozenEstimator, networks)
     chains = [
-        (*learned, tdsv.TemplateScorer(corrected=True)),
+        # Noise lowers the embedding's score, which leaves room for the whole allowance.
+        (*learned, tdsv.TemplateScorer(noise_allowance=1.0, corrected=True)),
         (embeddings, tdsv.CosineScorer("scores")),
         (whisper, FrozenEstimator(words)),
         (embeddings, tdsv.EnrollmentCondition("bandwidth")),

@@ -94,8 +94,9 @@ class TemplateScorer(SpeakerModel):
         The w above.
     phrase_margin : float, default=0.06
         How far the score may exceed `phrase`.
-    noise_allowance : float, default=1.0
-        The share of a positive `correction` that the voice evidence gets.
+    noise_allowance : float, default=0.9
+        The share of a positive `correction` that the voice evidence gets. The estimate has its own
+        error, so with all of it some impostors score higher in noise than in a quiet room.
     corrected : bool, default=False
         Make the score the voice evidence, as a fusion of voice scores needs it.
     n_jobs : int, default=None
@@ -135,7 +136,7 @@ class TemplateScorer(SpeakerModel):
         phrase_weight: float = 0.25,
         phrase_margin: float = 0.06,
         *,
-        noise_allowance: float = 1.0,
+        noise_allowance: float = 0.9,
         corrected: bool = False,
         n_jobs: int | None = None,
     ) -> None:
