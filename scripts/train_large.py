@@ -32,7 +32,7 @@ from sklearn_tdsv._base.validation import Labels, as_recordings
 from sklearn_tdsv._scores.engine import Engine
 from sklearn_tdsv._scores.engine_parsing import parse_engine
 from sklearn_tdsv._verifier.calibration import Tail, fit_quantiles, shift_between
-from sklearn_tdsv._verifier.system import System, enrollment_conditions, name_background
+from sklearn_tdsv._verifier.system import WIDEBAND, System, enrollment_conditions, name_background
 
 # The speech and its number of scenes. `phone` has no target trials.
 PLAN = [*[("speech-commands", 75)] * 2, ("arabic", 45), ("phrases/a", 25), ("phone", 130)]
@@ -167,7 +167,7 @@ def voice_tail(corpora: dict[str, Trials], fusion: tdsv.ClusteredScoreFusion) ->
     def quantiles(is_word: bool) -> Iterator[np.ndarray]:
         for own, is_wide in product(corpora.values(), (False, True)):
             chosen = (own.kinds == "impostor") & ((own.brevity > 0.5) == is_word)
-            chosen &= (own.columns[:, 3] > 6000) == is_wide
+            chosen &= (own.columns[:, 3] >= WIDEBAND) == is_wide
             if chosen.sum() >= 300:
                 yield fit_quantiles("voice", fusion.decision_function(own.columns[chosen]))
 

@@ -24,6 +24,9 @@ _GROWTH_COST = 0.1
 # An estimate of a channel's lift falls short of the largest, and those let impostors in.
 _COLOURATION_COST = 1.25
 _ORDINARY_COLOURATION = 0.2  # Of speech from most microphones; for a tail that names none.
+# On narrow-band speech an embedding's impostor scores differ from one corpus to the next, far more
+# than a template's. So there a fusion may exceed its first model by only this many deviates.
+_NARROWBAND_LEAD = 0.25
 # A wrong phrase is in the owner's own voice, so this many times the rate of them may pass.
 WRONG_PHRASE_ALLOWANCE = 3
 # The kind of non-target trial that each evidence must keep out. "joint" is the voice in both
@@ -138,11 +141,12 @@ def calibrated(
         for name in ("voice", "phrase")
         if name in raw.evidence
     }
-    if "first" in calibration and raw.shares_sound.any():
-        # Only the first model allows for such a sound. It lifts the other models' scores too.
+    # Only the first model allows for a shared sound, which lifts the other models' scores too.
+    lead = np.where(conditions.get("narrowband", 0), _NARROWBAND_LEAD, np.inf)
+    lead = np.where(raw.shares_sound, 0, lead)
+    if "first" in calibration and np.isfinite(lead).any():
         first = calibration["first"].deviates(raw.evidence["first"], conditions)
-        most = np.where(raw.shares_sound, np.maximum(first, UNPROVEN), np.inf)
-        values["voice"] = np.minimum(values["voice"], most)
+        values["voice"] = np.minimum(values["voice"], np.maximum(first + lead, UNPROVEN))
     usual = calibration["voice"].origins.get("colouration", _ORDINARY_COLOURATION)
     lift = _COLOURATION_COST * np.maximum(conditions.get("colouration", 0) - usual, 0)
     values["voice"] = values["voice"] - lift

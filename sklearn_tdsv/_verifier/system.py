@@ -25,6 +25,7 @@ from sklearn_tdsv._verifier.policy import NO_SPEECH, Evidence
 from sklearn_tdsv._verifier.voiceprint import Voiceprint, growth, speech_of, words_of
 
 _PLAIN = (str, int, float, tuple, type(None))
+WIDEBAND = 6000  # The least bandwidth, in Hz, that is not a telephone's.
 _LOUD_FRAMES = (10, 21)  # In one word, and in three.
 
 
@@ -85,7 +86,10 @@ def enrollment_conditions(speech: Sequence[Speech]) -> dict[str, float]:
     """Measure what, in an enrollment, makes impostors score higher."""
     takes = [own[0] for own in speech if not own[0].free_speech]
     n_frames = sum(len(own[0]) for own in speech)
+    columns = [one.columns for own in speech for one in own if not one.free_speech]
+    bandwidths = [own["bandwidth"].min() for own in columns if "bandwidth" in own]
     return {
+        "narrowband": float(min(bandwidths, default=WIDEBAND) < WIDEBAND),
         "brevity": float(np.mean(list(map(brevity, takes)))),
         # An impostor need match only one take well.
         "colouration": float(np.fmax.reduce(list(map(colouration_of, takes)))),

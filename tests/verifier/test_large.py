@@ -170,3 +170,19 @@ def test_another_model_under_the_same_name_is_refused(models, tmp_path, monkeypa
         PassphraseVerifier.pretrained(size="large")
     with pytest.raises(ValueError, match="size must be one of"):
         PassphraseVerifier.pretrained(size="../huge")
+
+
+def test_on_a_telephone_the_embedding_cannot_outvote_the_default_system(large, sentence):
+    def leads(rate):
+        takes, attempts = (
+            [read_audio(sentence(3, take), rate) for take in own]
+            for own in (range(3), range(3, 15))
+        )
+        fused, alone = (
+            np.array([own.verify(person, attempt).evidence["voice"] for attempt in attempts])
+            for own in (large, PassphraseVerifier.pretrained())
+            for person in [own.make_voiceprint(takes)]
+        )
+        return fused - np.maximum(alone, 1)
+
+    assert leads(8000).max() < 0.35 and leads(16_000).max() > 0.6
