@@ -21,16 +21,27 @@ from sklearn_tdsv.evaluation import evaluate
 
 
 @cache
+def usable(folder: str) -> tdsv.datasets.Protocol:
+    """Keep the takes, and drop the models with a take in which no speech is found."""
+    own, front_end = takes_only(folder), tdsv.PassphraseVerifier.pretrained().front_end_
+    models = {
+        name: takes
+        for name, takes in own.models.items()
+        if all(map(len, front_end.transform(takes)))
+    }
+    return replace(own, models=models)
+
+
+@cache
 def rows_of(folder: str) -> np.ndarray:
-    return np.flatnonzero(protocol(folder).kinds != "impostor_unknown")
+    own = usable(folder)
+    return np.flatnonzero((own.kinds != "impostor_unknown") & np.isin(own.claims, list(own.models)))
 
 
 @cache
 def result(folder: str, size: str) -> tdsv.evaluation.Evaluation:
     own, rows = protocol(folder), rows_of(folder)
-    trials = replace(
-        takes_only(folder), claims=own.claims[rows], tests=[own.tests[at] for at in rows]
-    )
+    trials = replace(usable(folder), claims=own.claims[rows], tests=[own.tests[at] for at in rows])
     return evaluate(trials, load_variant(options.variants, size, LEFT_OUT[folder]))
 
 
@@ -64,6 +75,7 @@ def at_threshold(folder: str) -> Iterator[str]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("variants", type=Path)
+    parser.add_argument("--folders", nargs="+", choices=LEFT_OUT, default=LEFT_OUT)
     options = parser.parse_args()
     tables = {
         voices: [
@@ -82,4 +94,4 @@ if __name__ == "__main__":
         ],
     }
     for cells, header in tables.items():
-        print_table(header, ([f"`{own}`", *cells(own)] for own in LEFT_OUT))
+        print_table(header, ([f"`{own}`", *cells(own)] for own in options.folders))

@@ -74,10 +74,11 @@ def fits() -> None:
     """Run `fit`, which takes its networks and its usual tails from the pretrained verifier."""
 
     def rows() -> Iterator[list[str]]:
-        for folder in ("phrases/a", "phone", "commands"):
-            variant = load_variant(options.variants, "default", LEFT_OUT.get(folder, "arabic"))
-            with mock.patch.object(PassphraseVerifier, "pretrained", return_value=variant):
-                yield from after_fit(folder)
+        for folder in each_protocol():
+            with mock.patch.object(
+                PassphraseVerifier, "pretrained", lambda *_: robustness.VERIFIER
+            ):
+                yield from after_fit(folder) if protocol(folder).background else ()
 
     print_table(THRESHOLD_HEADER, rows())
 

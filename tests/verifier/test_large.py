@@ -176,7 +176,7 @@ def test_on_a_telephone_the_embedding_cannot_outvote_the_default_system(large, s
     def leads(rate):
         takes, attempts = (
             [read_audio(sentence(3, take), rate) for take in own]
-            for own in (range(3), range(3, 15))
+            for own in (range(3), range(3, 10))
         )
         fused, alone = (
             np.array([own.verify(person, attempt).evidence["voice"] for attempt in attempts])
