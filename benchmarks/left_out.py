@@ -31,7 +31,7 @@ LEFT_OUT = {
     "sentences": "",
     "pins/english": "",
     "pins/arabic": "arabic",
-    # Nor was any part of their design chosen on these. Keep it so.
+    # Nor was any constant chosen on these. Keep it so.
     "bengali/digits": "",
     "bengali/pins": "",
 }
@@ -50,8 +50,7 @@ def noise() -> None:
 
 
 def channels() -> None:
-    header = ["Protocol", *map(str.capitalize, robustness.CHANNELS)]
-    print_table(header, map(robustness.in_channels, each_protocol()))
+    robustness.print_channels(each_protocol())
 
 
 def others() -> None:

@@ -9,7 +9,7 @@ what TDSV_MUSIC names.
 import argparse
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from itertools import cycle, islice, permutations, product
@@ -156,8 +156,12 @@ def in_channels(folder: str) -> list[str]:
     return [f"`{folder}`", *(cell(channel(name)) for name in CHANNELS)]
 
 
+def print_channels(folders: Iterable[str]) -> None:
+    print_table(["Protocol", *map(str.capitalize, CHANNELS)], map(in_channels, folders))
+
+
 def channels() -> None:
-    print_table(["Protocol", *map(str.capitalize, CHANNELS)], map(in_channels, FOLDERS))
+    print_channels(FOLDERS)
 
 
 def shared_sound(name: str, snr: float) -> Callable[[str], list[float]]:

@@ -21,6 +21,7 @@ from train_networks import (
     draw_scene,
     fit_network,
     front_end_of,
+    impostors_only,
     load_words,
     measure,
     voice_of,
@@ -53,9 +54,9 @@ def lifts(pretrained: Pipeline, name: str, background: str, n_scenes: int, seed:
     words = load_words(name, analyser.rate)
 
     def rows(takes: list, attempts: list, trials: list) -> Iterator[tuple]:
-        trials = [own for own in trials if own[2] == "impostor"]
+        attempts, trials = impostors_only(attempts, trials)
         channels = [np.asarray, *(random_channel(analyser.rate, rng) for _ in range(N_CHANNELS))]
-        attempts, plain = attempts[: max(own[1] for own in trials) + 1], None
+        plain = None
         for channel in channels:
             heard = [channel(own[0]) for own in takes]
             found = measure(front_end, [[own] for own in heard], [*map(channel, attempts)], trials)

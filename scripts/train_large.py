@@ -22,7 +22,7 @@ import soxr
 from degradation import load_sounds, random_place
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
-from train_networks import CORPORA, background_of, corpus_of, draw_scene, load_words
+from train_networks import CORPORA, background_of, corpus_of, draw_scene, impostors_only, load_words
 from train_pretrained import TARGET, front_end_without, publish
 from variants import STAND_IN, TRAINING_CORPORA, load_variant
 
@@ -115,8 +115,7 @@ def scenes(
     def score(takes: list, attempts: list, trials: list) -> Trials:
         how = rng.choice(["plain", "mood", "noise", "noisy takes"], p=[0.35, 0.35, 0.2, 0.1])
         if sets_threshold:
-            trials = [own for own in trials if own[2] == "impostor"]
-            attempts = attempts[: max(own[1] for own in trials) + 1]
+            attempts, trials = impostors_only(attempts, trials)
         elif how == "mood":
             attempts = [other_mood(own, rate, rng) for own in attempts]
         elif how != "plain":

@@ -192,6 +192,12 @@ def draw_scene(
     return takes, attempts, trials
 
 
+def impostors_only(attempts: list, trials: list) -> tuple[list, list]:
+    """Keep a scene's impostor trials, and drop the wrong phrases that end its attempts."""
+    trials = [own for own in trials if own[2] == "impostor"]
+    return attempts[: max(own[1] for own in trials) + 1], trials
+
+
 def measure(front_end: Pipeline, takes: list, attempts: list, trials: list) -> np.ndarray:
     """Return the measures of the trials; NaN where a side holds no speech."""
     rate, found = front_end[0].sample_rate_, np.full((len(trials), len(matching.MEASURES)), np.nan)
